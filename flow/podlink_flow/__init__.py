@@ -1,0 +1,1 @@
+"""From a core's name to Verilog: the catalogue, the exporter and the external tools."""

@@ -1,0 +1,90 @@
+"""How a component's signature becomes flat Verilog ports.
+
+A stream named ``i`` or ``o`` is ``s_axis`` or ``m_axis``; ``phy_i`` and ``phy_o`` are ``s_phy`` and
+``m_phy``; element 3 of an array is ``s03_axis``. Payload fields with an AXI4-Stream meaning take
+its names. Every other field of a struct becomes a port of its own, such as ``s_req_address``.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth.hdl import ShapeCastable, Signal, Value
+from amaranth.lib import data, stream, wiring
+
+AXI_NAMES = {
+    "data": "tdata",
+    "keep": "tkeep",
+    "strobe": "tstrb",
+    "last": "tlast",
+    "bad": "tuser",
+    "dest": "tdest",
+    "source": "tid",
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    """One Verilog port: ``width`` bits of one of the component's signals, from ``offset``."""
+
+    name: str
+    is_input: bool
+    signal: Signal
+    offset: int
+    width: int
+
+    @property
+    def value(self) -> Value:
+        return self.signal[self.offset : self.offset + self.width]
+
+
+def flat_ports(component: wiring.Component) -> list[Port]:
+    """The Verilog ports of ``component``, without its clock and reset."""
+    return list(_interface_ports("", component, component.signature))
+
+
+def _interface_ports(prefix: str, interface: Any, signature: Any) -> Iterator[Port]:
+    for name, member in signature.members.items():
+        is_input = member.flow == wiring.In
+        value = getattr(interface, name)
+        numbered = [(f"{n:02}", v) for n, v in enumerate(value)] if member.dimensions else None
+        for number, item in numbered or [("", value)]:
+            if member.is_port:
+                yield from _field_ports(prefix + name + number, is_input, item, member.shape)
+            elif isinstance(member.signature, stream.Signature):
+                role = "axis" if name in ("i", "o") else name.removesuffix("_i").removesuffix("_o")
+                side = "s" if is_input else "m"
+                yield from _stream_ports(f"{prefix}{side}{number}_{role}", is_input, item)
+            else:
+                yield from _interface_ports(f"{prefix}{name}{number}_", item, member.signature)
+
+
+def _stream_ports(name: str, is_input: bool, port: Any) -> Iterator[Port]:
+    yield Port(f"{name}_tvalid", is_input, port.valid, 0, 1)
+    if isinstance(port.ready, Signal):
+        yield Port(f"{name}_tready", not is_input, port.ready, 0, 1)
+    fields = _fields(port.payload.shape())
+    for field_name, shape, offset in fields or [("data", port.payload.shape(), 0)]:
+        field_name = AXI_NAMES.get(field_name, field_name)
+        yield from _field_ports(f"{name}_{field_name}", is_input, port.payload, shape, offset)
+
+
+def _field_ports(
+    name: str, is_input: bool, signal: Any, shape: Any, offset: int = 0
+) -> Iterator[Port]:
+    if fields := _fields(shape):
+        for key, inner, start in fields:
+            yield from _field_ports(f"{name}_{key}", is_input, signal, inner, offset + start)
+    elif width := data.Field(shape, 0).width:
+        whole = Value.cast(signal)
+        assert isinstance(whole, Signal)
+        yield Port(name, is_input, whole, offset, width)
+
+
+def _fields(shape: Any) -> list[tuple[str, Any, int]]:
+    """The name, shape and offset of each field of a struct or array; none for a plain value."""
+    while isinstance(shape, ShapeCastable) and not isinstance(shape, data.Layout):
+        shape = shape.as_shape()
+    if not isinstance(shape, data.StructLayout | data.ArrayLayout):
+        return []
+    return [(str(key), field.shape, field.offset) for key, field in shape]

@@ -1,0 +1,1 @@
+"""Synthesizable cores for scale-up links, written in Amaranth."""

@@ -1,0 +1,1 @@
+"""The cut-through crossbar under every switch."""

@@ -1,0 +1,1 @@
+"""ESUN: the header engine and the switch."""

@@ -1,0 +1,1 @@
+"""The Ethernet link: framing, FCS and credit-based flow control."""

@@ -1,0 +1,46 @@
+"""Small combinational helpers."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Const, Mux, Signal, Value
+from amaranth.utils import ceil_log2
+
+
+def index_bits(count: int) -> int:
+    """Bits that number ``count`` things. Never 0, since Verilog has no empty vector."""
+    return max(1, ceil_log2(count))
+
+
+def view(shape: Any, *, name: str | None = None, reset_less: bool = False) -> Any:
+    """A signal of a struct shape, typed so that the checker accepts its fields."""
+    return Signal(shape, name=name, reset_less=reset_less, src_loc_at=1)
+
+
+def reverse_bytes(value: Any) -> Value:
+    """Turns a big-endian field into wire order, where byte 0 is the lowest bits, and back."""
+    value = Value.cast(value)
+    return Cat(value[bit : bit + 8] for bit in reversed(range(0, len(value), 8)))
+
+
+def low_ones(count: Value, width: int) -> Value:
+    """A mask of ``width`` bits whose lowest ``count`` are set."""
+    return ~(Const(-1, width).as_unsigned() << count)[:width]
+
+
+def encode_one_hot(one_hot: Value) -> Value:
+    """The index of the only set bit, or 0 if there is none."""
+    width = len(one_hot)
+    return Cat(
+        (one_hot & sum(1 << index for index in range(width) if index >> bit & 1)).any()
+        for bit in range(index_bits(width))
+    )
+
+
+def count_low_ones(mask: Value) -> Value:
+    """The inverse of :func:`low_ones`."""
+    return encode_one_hot(Cat(1, mask) & ~Cat(mask, 0))
+
+
+def mask_bytes(data: Value, keep: Value) -> Value:
+    """``data`` with zeros in the lanes whose ``keep`` bit is clear."""
+    return Cat(Mux(keep[lane], data.word_select(lane, 8), 0) for lane in range(len(keep)))

@@ -1,0 +1,33 @@
+"""Event counters.
+
+A core lists its counters in ``COUNTERS``, from name to description, and has an output ``counters``
+with one field for each. They are 32 bits wide, wrap, and are cleared by reset.
+
+A name starts with ``drop_`` if the core discards the packet, so that the sum of those over a
+fabric counts each lost packet once. A damaged packet that is marked and passed on is ``bad_``.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from amaranth.hdl import Module
+from amaranth.lib import data
+
+COUNTER_BITS = 32
+
+
+def counter_layout(descriptions: Mapping[str, str]) -> data.StructLayout:
+    """The shape of a ``counters`` port."""
+    return data.StructLayout(dict.fromkeys(descriptions, COUNTER_BITS))
+
+
+def count(m: Module, counter: Any, event: Any = 1) -> None:
+    """Adds one to ``counter`` in each cycle in which ``event`` is high."""
+    with m.If(event):
+        m.d.sync += counter.eq(counter + 1)
+
+
+def gather(m: Module, counters: Any, *parts: Any) -> None:
+    """Shows the counters of ``parts`` in the fields of the same names in ``counters``."""
+    for part in parts:
+        m.d.comb += [counters[name].eq(part.counters[name]) for name in part.COUNTERS]

@@ -1,0 +1,60 @@
+"""The one RAM that every core instantiates."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Shape, Signal
+from amaranth.lib import memory, wiring
+from amaranth.lib.wiring import In, Out
+
+from .bits import index_bits
+
+
+class Ram(wiring.Component):
+    """One write port and ``readers`` synchronous read ports, inferred as block RAM.
+
+    Latency: ``read[n].data`` follows ``read[n].addr`` by 1 cycle, and holds while ``en`` is low.
+    ``en`` is high unless driven. Reading the word that is being written gives undefined data,
+    unless the RAM is ``transparent``: then logic outside the array returns the new word.
+    Reset: none. A word is undefined until it is written.
+    """
+
+    write: Any
+    read: Any
+
+    def __init__(
+        self, shape: Any, depth: int, *, readers: int = 1, transparent: bool = False
+    ) -> None:
+        self.width = Shape.cast(shape).width
+        self.depth = max(2, depth)
+        self.transparent = transparent
+        addr = Out(index_bits(depth))
+        write = wiring.Signature({"en": Out(1), "addr": addr, "data": Out(shape)})
+        read = wiring.Signature({"en": Out(1, init=1), "addr": addr, "data": In(shape)})
+        super().__init__({"write": In(write), "read": In(read).array(readers)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.array = array = memory.Memory(
+            shape=self.width, depth=self.depth, init=[], attrs={"no_rw_check": "1"}
+        )
+        write = array.write_port()
+        m.d.comb += [
+            write.en.eq(self.write.en),
+            write.addr.eq(self.write.addr),
+            write.data.eq(self.write.data),
+        ]
+        for port in self.read:
+            read = array.read_port()
+            m.d.comb += [read.en.eq(port.en), read.addr.eq(port.addr)]
+            word = read.data
+            if self.transparent:
+                collided = Signal(reset_less=True)
+                written = Signal(self.width, reset_less=True)
+                with m.If(port.en):
+                    m.d.sync += [
+                        collided.eq(write.en & (write.addr == port.addr)),
+                        written.eq(write.data),
+                    ]
+                word = Mux(collided, written, word)
+            m.d.comb += port.data.eq(word)
+        return m

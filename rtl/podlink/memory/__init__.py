@@ -1,0 +1,1 @@
+"""The transaction port that every fabric's endpoint offers."""

@@ -1,0 +1,1 @@
+"""SUE-T: reads, writes and atomics over Ethernet."""

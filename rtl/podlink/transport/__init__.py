@@ -1,0 +1,1 @@
+"""Queues, schedulers and the packer, over opaque commands."""

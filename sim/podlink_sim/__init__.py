@@ -1,0 +1,1 @@
+"""Verification and simulation: codecs, cocotb drivers and the pod simulator."""

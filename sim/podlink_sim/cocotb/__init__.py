@@ -1,0 +1,1 @@
+"""Drivers, monitors and a runner for cocotb benches of exported cores."""

@@ -1,0 +1,1 @@
+"""Wire formats in plain Python, independent of the RTL that they check."""
