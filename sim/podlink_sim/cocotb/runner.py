@@ -2,29 +2,25 @@
 
 import os
 import pickle
-from collections.abc import Mapping
+import shutil
 from pathlib import Path
 from typing import Any
-from unittest import mock
+from xml.etree import ElementTree
 
+import cocotb
 from amaranth.lib import wiring
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles
-from cocotb_tools.check_results import get_results
+from cocotb_tools import config
 from cocotb_tools.runner import get_runner
 
-from podlink_flow import tools
+from podlink_flow import verilator
+from podlink_flow.cache import cached, digest
 from podlink_flow.export import write_verilog
 
 CLOCK_NS = 1
 _TOP = "dut"
 _PARAMETERS = "PODLINK_BENCH_PARAMETERS"
-
-# A bench spends its time in Python, so compile the model quickly rather than well.
-_BUILD_ENVIRONMENT: Mapping[str, str] = {
-    "MAKEFLAGS": "OPT_FAST=-O0 OPT_GLOBAL=-O1 OBJCACHE=ccache VM_PARALLEL_BUILDS=0",
-    "CCACHE_NOHASHDIR": "1",
-}
 
 
 def run_bench(
@@ -35,34 +31,50 @@ def run_bench(
     parameters: object = None,
     tests: str | None = None,
     seed: int = 1,
+    optimize: bool = False,
+    internals: bool = False,
 ) -> None:
-    """Runs the cocotb tests of ``module`` on ``component``, building in ``directory``.
+    """Runs the cocotb tests of ``module`` on ``component``, in ``directory``.
 
-    The bench sees the ports of the exported Verilog, and gets ``parameters`` from
-    :func:`bench_parameters`. ``tests`` is a regular expression that picks tests by name.
+    The bench sees the ports of the exported Verilog, and with ``internals`` every signal under
+    ``dut.core`` too. It gets ``parameters`` from :func:`bench_parameters`. ``tests`` is a regular
+    expression that picks tests by name. With ``WAVES=1`` in the environment it writes ``dump.vcd``.
+
+    A bench spends most of its time in Python, so the model is compiled quickly rather than well,
+    unless ``optimize`` is set. It is kept in the cache for as long as its Verilog is unchanged.
+
     Raises ``AssertionError`` if a test fails or none ran.
     """
-    tools.activate()
-    source, waiver = write_verilog(component, _TOP, directory)
-    with mock.patch.dict(os.environ, _BUILD_ENVIRONMENT):
-        runner = get_runner("verilator")
-        runner.build(
-            sources=[source],
+    directory = directory.absolute()
+    waves = os.environ.get("WAVES") == "1"
+    runtime = verilator.Runtime(optimize=int(optimize), vpi=True, trace=waves)
+    source, _ = write_verilog(component, _TOP, directory)
+    (directory / _TOP).unlink(missing_ok=True)
+    (directory / _TOP).symlink_to(_build(source.read_text(), runtime, internals))
+
+    results = directory / "results.xml"
+    environment = {
+        _PARAMETERS: pickle.dumps(parameters).hex(),
+        # cocotb's default rewrites the assertions of every library that a bench imports.
+        "COCOTB_REWRITE_ASSERTION_FILES": f"{module.rpartition('.')[2]}.py */tests/*.py",
+    }
+    stopped = False
+    try:
+        get_runner("verilator").test(
+            test_module=module,
             hdl_toplevel=_TOP,
+            hdl_toplevel_lang="verilog",
             build_dir=directory,
-            build_args=[str(waiver), "-Wno-fatal"],
-            timescale=("1ns", "1ps"),
+            results_xml=str(results),
+            test_filter=tests,
+            seed=seed,
+            extra_env=environment,
         )
-    results = runner.test(
-        test_module=module,
-        hdl_toplevel=_TOP,
-        test_filter=tests,
-        seed=seed,
-        extra_env={_PARAMETERS: pickle.dumps(parameters).hex()},
-    )
-    ran, failed = get_results(results)
-    if failed or not ran:
-        raise AssertionError(f"{failed} of {ran} cocotb tests failed in {module}")
+    except (SystemExit, RuntimeError):
+        stopped = True
+    _check_results(results, module)
+    if stopped:
+        raise AssertionError(f"the simulator failed while it ran {module}")
 
 
 def bench_parameters() -> Any:
@@ -83,3 +95,43 @@ async def start(dut: Any) -> None:
     """Starts the clock and resets the core."""
     Clock(dut.clk, CLOCK_NS, "ns", impl="gpi").start()
     await reset(dut)
+
+
+def _build(verilog: str, runtime: verilator.Runtime, internals: bool) -> Path:
+    """The simulator of ``verilog``, with cocotb's main loop."""
+    main = config.share_dir / "lib" / "verilator" / "verilator.cpp"
+    libraries = [f"-L{config.libs_dir}", f"-Wl,-rpath,{config.libs_dir}", "-lcocotbvpi_verilator"]
+    visible = f'`verilator_config\npublic_flat_rw -module "{"*" if internals else _TOP}" -var "*"\n'
+    arguments = ["--cc", "--vpi", "--prefix", "Vtop", "--top-module", _TOP, "--Mdir", "."]
+    arguments += ["-Wno-fatal", "-Wno-lint", "--timescale", "1ns/1ps", "visible.vlt", "dut.v"]
+    arguments += ["--trace-vcd"] * runtime.trace
+
+    def build(folder: Path) -> None:
+        (work := folder / "work").mkdir()
+        (work / "dut.v").write_text(verilog)
+        (work / "visible.vlt").write_text(visible)
+        verilator.verilate(arguments, work)
+        model = runtime.compile([*sorted(work.glob("*.cpp")), main], work / "model.o", f"-I{work}")
+        runtime.link([model], folder / _TOP, *libraries)
+        shutil.rmtree(work)
+
+    options = [cocotb.__version__, repr(runtime), visible, *arguments, *libraries]
+    return cached("benches", digest(verilator.toolchain(), verilog, *options), build) / _TOP
+
+
+def _check_results(results: Path, module: str) -> None:
+    if not results.exists():
+        raise AssertionError(f"no cocotb test of {module} ran to its end; see the log")
+    cases = ElementTree.parse(results).findall(".//testcase")
+    ran = [case for case in cases if case.find("skipped") is None]
+    failures = [
+        f"\n{case.get('name')}: {outcome.get('message', '')}"
+        for case in ran
+        for outcome in case
+        if outcome.tag in ("failure", "error")
+    ]
+    if not ran:
+        raise AssertionError(f"no cocotb test of {module} ran")
+    if failures:
+        summary = f"{len(failures)} of {len(ran)} cocotb tests failed in {module}"
+        raise AssertionError(summary + "".join(failures))
