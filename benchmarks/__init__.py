@@ -1,0 +1,1 @@
+"""Measures the documented figures. Each module with a ``measure()`` is a benchmark."""

@@ -1,0 +1,42 @@
+"""The subcommands, one to a module, and what they share.
+
+The first line of a module's docstring is its help. It defines ``add_arguments(parser)`` and
+``execute(args) -> Outcome``, which calls the Python function that does the work. Import that inside
+``execute``, so that ``--help`` stays quick.
+
+The frame adds ``--json`` and ``--plugin``, loads the plugins, prints the outcome, and turns
+``InputError`` and ``RunError`` into a message and an exit status.
+"""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a command has to say."""
+
+    data: Mapping[str, object]  # printed with --json
+    text: str | Iterable[str]  # printed without it; lines may come one by one
+    ok: bool = True  # otherwise the exit status is 1
+
+
+def add_set_option(parser: ArgumentParser, example: str) -> None:
+    """Adds ``--set KEY=VALUE``. ``dict(args.settings)`` then maps each key to its text."""
+    parser.add_argument(
+        "--set",
+        dest="settings",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help=f"change a setting, as in --set {example}; may be repeated",
+    )
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
+    return key.strip(), value.strip()
