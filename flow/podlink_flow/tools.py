@@ -81,12 +81,12 @@ def activate() -> None:
         os.environ["PATH"] = os.pathsep.join([*folders, str(bin_dir())])
 
 
-def run(command: Sequence[str | Path], directory: Path | None = None) -> str:
+def run(command: Sequence[str | Path], directory: Path | None = None, *, name: str = "") -> str:
     """Runs a program in ``directory`` and returns all that it printed.
 
-    Raises ``RunError`` with the lines that tell why if it fails.
+    Raises ``RunError`` if it fails, with its ``name`` and the lines that tell why.
     """
-    name = Path(command[0]).name
+    name = name or Path(command[0]).name
     # An outer make's job server, or the root of another Verilator, would mislead the tools.
     stale = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "VERILATOR_ROOT")
     try:

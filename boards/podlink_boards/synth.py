@@ -1,0 +1,147 @@
+"""Measures a core's area and clock rate, with Yosys and nextpnr."""
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from amaranth.back import rtlil
+from amaranth.lib import wiring
+
+from podlink_flow import progress, tools
+from podlink_flow.errors import InputError, RunError
+from podlink_flow.export import to_verilog
+from podlink_flow.ports import flat_ports
+
+from .harness import Harness
+from .targets import TARGETS, Target, constraint_file
+from .timing import critical_path
+
+MAX_SEED = 2**31 - 1
+_TOP = "podlink_core"
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    """The area of a core alone, and the clock rate that it reaches between registers."""
+
+    part: str
+    luts: int  # with those that serve as carry chains and as RAM
+    flip_flops: int
+    block_rams: int
+    multipliers: int
+    cells: Mapping[str, int]  # by the type that Yosys gives them
+    fmax_mhz: float
+    critical_path: str
+
+
+def synth(
+    component: wiring.Component, target: str = "ecp5", seed: int = 1, directory: Path | None = None
+) -> Synthesis:
+    """Places and routes the exported Verilog of ``component``.
+
+    The netlist and the tools' logs stay in ``directory`` if one is given. Raises ``RunError``,
+    naming the resource, if the core does not fit.
+    """
+    if target not in TARGETS:
+        raise InputError(f"target must be one of {', '.join(TARGETS)}, not {target!r}")
+    if not 1 <= seed <= MAX_SEED:
+        raise InputError(f"seed must be a whole number from 1 to {MAX_SEED}, not {seed!r}")
+    device = TARGETS[target]
+    with TemporaryDirectory(prefix="podlink-") as temporary:
+        folder = directory or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        cells = _synthesise(component, device, folder)
+        report = _place_and_route(device, seed, folder)
+    if not report["fmax"]:
+        raise RunError("nextpnr found no path between registers")
+    return Synthesis(
+        part=device.part,
+        **{name: resource.used_by(cells) for name, resource in device.resources.items()},
+        cells=cells,
+        fmax_mhz=round(min(clock["achieved"] for clock in report["fmax"].values()), 2),
+        critical_path=critical_path(report),
+    )
+
+
+def _synthesise(component: wiring.Component, device: Target, folder: Path) -> dict[str, int]:
+    """Writes the netlist of the core in its harness, and returns the core's cells."""
+    yosys = tools.find("yosys")
+    progress.step("synthesising")
+    (folder / "core.v").write_text(to_verilog(component, _TOP))
+    harness = Harness(_TOP, flat_ports(component))
+    (folder / "harness.il").write_text(rtlil.convert(harness, name="harness", emit_src=False))
+
+    flow, count = f"synth_{device.family} -top harness", "tee -q -o cells.json stat -json"
+    rams = device.resources["block_rams"]
+    script = [
+        "read_verilog core.v",
+        "read_rtlil harness.il",
+        # Nothing is then optimised across the core's boundary, and its cells count apart.
+        f"setattr -mod -set keep_hierarchy 1 {_TOP}",
+        # Block RAMs are known early, so a core with too many stops before the slow passes.
+        f"{flow} -run :map_ffram",
+        count,
+        f"select -assert-max {rams.available} " + " ".join(f"t:{cell}" for cell in rams.cost),
+        f"{flow} -run map_ffram: -json netlist.json",
+        count,
+    ]
+    (folder / "synth.ys").write_text("\n".join(script) + "\n")
+    (folder / "cells.json").unlink(missing_ok=True)
+    try:
+        tools.run([yosys, "-q", "-l", "yosys.log", "synth.ys"], folder)
+    finally:
+        if (folder / "cells.json").exists():
+            _check_fit(device, _cells(folder, _TOP), _cells(folder, "harness"))
+    return _cells(folder, _TOP)
+
+
+def _cells(folder: Path, module: str) -> dict[str, int]:
+    modules = json.loads((folder / "cells.json").read_text())["modules"]
+    counts = modules[f"\\{module}"]["num_cells_by_type"]
+    return {cell: count for cell, count in counts.items() if not cell.startswith("$")}
+
+
+def _check_fit(device: Target, core: Mapping[str, int], harness: Mapping[str, int]) -> None:
+    for resource in device.resources.values():
+        used, extra = resource.used_by(core), resource.used_by(harness)
+        if used + extra > resource.available:
+            raise RunError(
+                f"the core does not fit: it needs {used:,} {resource.label}"
+                + f" and its harness {extra:,}" * (extra > 0)
+                + f", and {device.part} has {resource.available:,}"
+            ) from None
+
+
+def _place_and_route(device: Target, seed: int, folder: Path) -> dict:
+    """Runs nextpnr and returns its report."""
+    progress.step(f"placing and routing on {device.part}")
+    shutil.copyfile(constraint_file(device.constraints), folder / device.constraints)
+    # The package's own script is on PATH only in an activated environment.
+    launcher = (
+        f"import sys; from yowasp_nextpnr_{device.family} import run_nextpnr_{device.family} as run;"
+        "sys.exit(run(sys.argv[1:]))"
+    )
+    options = [*device.options, device.constraints, "--json", "netlist.json", "--seed", str(seed)]
+    options += ["--timing-allow-fail", "--report", "report.json", "--quiet", "--log", "nextpnr.log"]
+    try:
+        tools.run([sys.executable, "-c", launcher, *options], folder, name="nextpnr")
+    except RunError:
+        _check_placement(device, folder / "nextpnr.log")
+        raise
+    return json.loads((folder / "report.json").read_text())
+
+
+def _check_placement(device: Target, log: Path) -> None:
+    """Names the resource if nextpnr ran out of one, which packing can cause after Yosys fitted."""
+    text = log.read_text(errors="replace") if log.exists() else ""
+    for cell, used, available in re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", text):
+        if int(used) > int(available):
+            raise RunError(
+                f"the core does not fit: with its harness it needs {int(used):,} {cell} cells, "
+                f"and {device.part} has {int(available):,}"
+            ) from None
