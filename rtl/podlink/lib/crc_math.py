@@ -1,0 +1,67 @@
+"""The algebra behind the CRC generator: what it works out before there is any hardware.
+
+A CRC register is a polynomial over GF(2), taken modulo the generator. Shifting in a zero bit
+multiplies it by x, so every step of a CRC, forwards or backwards, is a fixed matrix.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from amaranth.hdl import Cat, Const, Value
+
+Algorithm: TypeAlias = Any
+"""An ``amaranth.lib.crc.Algorithm``, for annotations. The checker has no stubs for it."""
+
+
+def times_x(algorithm: Algorithm, register: int, power: int) -> int:
+    """``register`` after ``power`` zero bits. A negative power takes zero bits back out."""
+    modulus = algorithm.polynomial | 1 << algorithm.crc_width
+    for _ in range(power):
+        register <<= 1
+        register ^= modulus * (register >> algorithm.crc_width)
+    for _ in range(-power):
+        register = (register ^ modulus * (register & 1)) >> 1
+    return register
+
+
+def shift_matrix(algorithm: Algorithm, size: int) -> list[int]:
+    """The columns of the matrix that feeds the register ``size`` zero bytes, or takes them back."""
+    return _doublings(algorithm, times_x(algorithm, 1, 8 * size), algorithm.crc_width)
+
+
+def data_matrix(algorithm: Algorithm, size: int) -> list[int]:
+    """What each bit of ``size`` bytes, with byte 0 lowest, adds to the register."""
+    by_arrival = _doublings(algorithm, algorithm.polynomial, 8 * size)[::-1]
+    return [by_arrival[bit if algorithm.reflect_input else bit ^ 7] for bit in range(8 * size)]
+
+
+def extend(algorithm: Algorithm, crc: int, message: bytes) -> int:
+    """The CRC of whatever has the CRC ``crc``, followed by ``message``."""
+    register = _reflect(algorithm, crc ^ algorithm.xor_output)
+    register = times_x(algorithm, register, 8 * len(message))
+    bits = int.from_bytes(message, "little")
+    for index, column in enumerate(data_matrix(algorithm, len(message))):
+        register ^= column * (bits >> index & 1)
+    return _reflect(algorithm, register) ^ algorithm.xor_output
+
+
+def multiply(columns: Sequence[int], vector: Value, height: int) -> Value:
+    """A constant matrix times ``vector``, as one masked XOR-reduce per bit of the result."""
+    rows = (
+        sum((column >> bit & 1) << index for index, column in enumerate(columns))
+        for bit in range(height)
+    )
+    return Cat((vector & Const(row, len(vector))).xor() for row in rows)
+
+
+def _doublings(algorithm: Algorithm, first: int, count: int) -> list[int]:
+    values = [first]
+    while len(values) < count:
+        values.append(times_x(algorithm, values[-1], 1))
+    return values[:count]
+
+
+def _reflect(algorithm: Algorithm, value: int) -> int:
+    if not algorithm.reflect_output:
+        return value
+    return int(f"{value:0{algorithm.crc_width}b}"[::-1], 2)
