@@ -8,6 +8,7 @@ import os
 import pkgutil
 import signal
 import sys
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
@@ -57,6 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     as_json = "--json" in argv  # known before parsing, since parsing can fail
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Amaranth would otherwise follow an error with a warning for each part it left unbuilt.
+    warnings.filterwarnings("ignore", ".* created but never used")
     try:
         outcome = _execute(build_parser().parse_args(argv))
         _print(outcome, as_json)

@@ -1,47 +1,159 @@
 """Turns a component into one self-contained Verilog file with flat ports."""
 
+import itertools
+import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from unittest import mock
 
 from amaranth.back import verilog
 from amaranth.hdl import ClockDomain, Module, Signal
 from amaranth.lib import wiring
 
-from .ports import flat_ports
+from . import __version__
+from .errors import InputError, RunError
+from .identifiers import check_module_name
+from .ports import Port, flat_ports
+from .recursion import call_deeply
 
 # How Amaranth and Yosys write Verilog trips these; none points at a fault in a design.
-LINT_WAIVERS = (
-    "UNUSEDSIGNAL",
-    "PROCASSINIT",
-    "DECLFILENAME",
-    "WIDTHEXPAND",
-    "WIDTHTRUNC",
-    "CASEINCOMPLETE",
-    "VARHIDDEN",
-)
+LINT_WAIVERS = {
+    "UNUSEDSIGNAL": "alias wires, field wires and discarded carry bits",
+    "PROCASSINIT": "registers are declared with their reset value",
+    "DECLFILENAME": "the whole hierarchy is in one file",
+    "WIDTHEXPAND": "operands are not padded",
+    "WIDTHTRUNC": "x == 0 is written as !x",
+    "CASEINCOMPLETE": "the default is assigned before the case",
+    "VARHIDDEN": "a signal may be named like its instance",
+}
 
 
-def to_verilog(component: wiring.Component, top: str) -> str:
-    """The Verilog of ``component``. Every module's name starts with ``top``."""
-    m = Module()
-    m.domains.sync = domain = ClockDomain()
-    m.submodules.core = component
-    pins = [domain.clk, domain.rst]
-    for port in flat_ports(component):
-        pins.append(pin := Signal(port.width, name=port.name))
-        m.d.comb += port.value.eq(pin) if port.is_input else pin.eq(port.value)
+def to_verilog(component: wiring.Component, top: str, *, reset_low: bool = False) -> str:
+    """The Verilog of ``component``. Every module's name starts with ``top``.
 
-    os.environ["AMARANTH_USE_YOSYS"] = "builtin"  # the same text on every machine
-    text = verilog.convert(m, name=top, ports=pins, emit_src=False)
-    return re.sub(rf"\\({re.escape(top)}\.\S+) ", lambda name: re.sub(r"\W", "__", name[1]), text)
+    The clock and reset are ``clk`` and ``rst``, or with ``reset_low``, ``aclk`` and ``aresetn``.
+    """
+    check_module_name(top)
+    ports = flat_ports(component)
+    m, pins = _wrap(component, ports, reset_low)
+    names = [pin.name for pin in pins]
+    if top in names:
+        raise InputError(f"the name {top!r} is one of the core's ports; choose another")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two ports of {type(component).__name__} are both named {twice[0]}")
+
+    text = _convert(m, top, pins)
+    text = _flatten_module_names(text)
+    text = _order_ports(text, top, names)
+    text = _roll_up_zeroed_memories(text)
+    return _banner(component, top) + text[text.index("*/") + 2 :]
 
 
-def write_verilog(component: wiring.Component, top: str, directory: Path) -> tuple[Path, Path]:
+def write_verilog(
+    component: wiring.Component, top: str, directory: Path, *, reset_low: bool = False
+) -> tuple[Path, Path]:
     """Writes ``top.v`` and its Verilator lint waiver ``top.vlt``, and returns both paths."""
+    text = to_verilog(component, top, reset_low=reset_low)
     directory.mkdir(parents=True, exist_ok=True)
     source, waiver = directory / f"{top}.v", directory / f"{top}.vlt"
-    source.write_text(to_verilog(component, top))
-    rules = [f'lint_off -rule {rule} -file "*{top}.v"\n' for rule in LINT_WAIVERS]
-    waiver.write_text("`verilator_config\n" + "".join(rules))
+    source.write_text(text, encoding="utf-8")
+    waiver.write_text(_waiver(source.name), encoding="utf-8")
     return source, waiver
+
+
+def _wrap(
+    component: wiring.Component, ports: Sequence[Port], reset_low: bool
+) -> tuple[Module, list[Signal]]:
+    """A module round ``component``, and its pins."""
+    m = Module()
+    domain = ClockDomain("sync")
+    m.domains += domain
+    m.submodules.core = component
+    clock = Signal(name="aclk" if reset_low else "clk")
+    reset = Signal(name="aresetn" if reset_low else "rst")
+    assert domain.rst is not None
+    m.d.comb += [domain.clk.eq(clock), domain.rst.eq(~reset if reset_low else reset)]
+    pins = [clock, reset]
+    for port in ports:
+        pins.append(pin := Signal(port.width, name=port.name))
+        m.d.comb += port.value.eq(pin) if port.is_input else pin.eq(port.value)
+    return m, pins
+
+
+def _convert(m: Module, top: str, pins: Sequence[Signal]) -> str:
+    def convert() -> str:
+        ports = [(pin.name, pin, None) for pin in pins]
+        return verilog.convert(m, top, ports=ports, emit_src=False, strip_internal_attrs=True)
+
+    # Amaranth's own Yosys writes the same text on every machine.
+    with mock.patch.dict(os.environ, AMARANTH_USE_YOSYS="builtin"):
+        try:
+            return call_deeply(convert)
+        except verilog.YosysError as error:
+            raise RunError(f"Yosys could not write the Verilog: {error}") from None
+
+
+def _flatten_module_names(text: str) -> str:
+    """Turns the escaped name ``top.a.b`` into the plain ``top__a__b``."""
+    plain: dict[str, str] = {}
+    taken: set[str] = set()
+    for name in re.findall(r"(?m)^module (\\\S+ )", text):
+        candidate = re.sub(r"\W", "__", name[1:-1], flags=re.ASCII)
+        while candidate in taken:
+            candidate += "_"
+        plain[name] = candidate
+        taken.add(candidate)
+    return re.sub(r"(?m)^(module |  )(\\\S+ )", lambda at: at[1] + plain.get(at[2], at[2]), text)
+
+
+def _order_ports(text: str, top: str, names: Sequence[str]) -> str:
+    """Declares the top module's ports in its header, in the order of ``names``."""
+    found = re.search(rf"(?ms)^module {top}\(.*?\);\n(.*?)^endmodule", text)
+    assert found
+    ports = dict.fromkeys(names, "")
+    body = []
+    for line in found[1].splitlines(keepends=True):
+        declared = re.fullmatch(r"  (input|output|wire) (\[\S+\] )?(\\?(\w+) ?);\n", line)
+        if not declared or declared[4] not in ports:
+            body.append(line)
+        elif declared[1] != "wire":
+            ports[declared[4]] = f"  {declared[1]:<6} wire {declared[2] or '':<9}{declared[3]}"
+    header = f"module {top} (\n" + ",\n".join(ports.values()) + "\n);\n"
+    return text[: found.start()] + header + "".join(body) + text[found.end(1) :]
+
+
+def _roll_up_zeroed_memories(text: str) -> str:
+    """Writes a loop where Yosys gives each word of a cleared memory a line."""
+
+    labels = (f"clear_memory_{n}" for n in itertools.count())
+
+    def loop(block: re.Match[str]) -> str:
+        memory, width, words = block[1], block[2], block[0].count("\n") - 2
+        return (
+            f"  initial begin : {next(labels)}\n"
+            "    integer word;\n"
+            f"    for (word = 0; word < {words}; word = word + 1) {memory}[word] = {width}'h0;\n"
+            "  end\n"
+        )
+
+    zeros = r"    (\S+ ?)\[0\] = (\d+)'h0+;\n(?:    \1\[\d+\] = \2'h0+;\n)+"
+    return re.sub(rf"  initial begin\n{zeros}  end\n", loop, text)
+
+
+def _banner(component: wiring.Component, top: str) -> str:
+    lines = [f"{top}: {type(component).__name__}, generated by podlink {__version__}. Do not edit."]
+    config = getattr(component, "config", None)
+    for key, value in getattr(config, "__dict__", {}).items():
+        if isinstance(value, int | str):
+            lines.append(f"  {key} = {json.dumps(value)}")
+    return "\n".join(f"// {line}" for line in [*lines, "SPDX-License-Identifier: BSD-2-Clause"])
+
+
+def _waiver(file: str) -> str:
+    lines = ["`verilator_config"]
+    for rule, cause in LINT_WAIVERS.items():
+        lines.append(f"\n// {cause}")
+        lines += [f'lint_off -rule {rule} -file "{path}"' for path in (file, f"*/{file}")]
+    return "\n".join(lines) + "\n"

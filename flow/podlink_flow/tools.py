@@ -37,10 +37,8 @@ def bin_dir() -> Path:
 
 def locate(name: str) -> Path | None:
     """The installed copy of one of ``TOOLS``, or else the first on PATH that is new enough."""
-    if installed := shutil.which(name, path=bin_dir()):
-        return Path(installed)
     oldest = _numbers(TOOLS[name].oldest)
-    return next((path for path in _on_path(name) if _numbers(version(path)) >= oldest), None)
+    return next((path for path in _copies(name) if _numbers(version(path)) >= oldest), None)
 
 
 def find(name: str) -> Path:
@@ -48,9 +46,10 @@ def find(name: str) -> Path:
     if path := locate(name):
         return path
     problem = f"{name} is not installed"
-    if others := _on_path(name):
-        found = version(others[0]) or "of unknown version"
-        problem = f"{others[0]} is {found}, and podlink needs {TOOLS[name].oldest} or later"
+    if others := _copies(name):
+        problem = f"{others[0]} does not run"
+        if found := version(others[0]):
+            problem = f"{others[0]} is {found}, and podlink needs {TOOLS[name].oldest} or later"
     raise RunError(f"{problem}; run `podlink tools install`")
 
 
@@ -114,8 +113,8 @@ def _gist(output: str, limit: int = 20) -> str:
     return "\n".join(line[:300] for line in lines[first : first + limit])
 
 
-def _on_path(name: str) -> list[Path]:
-    found = (shutil.which(name, path=folder) for folder in os.get_exec_path())
+def _copies(name: str) -> list[Path]:
+    found = (shutil.which(name, path=folder) for folder in [bin_dir(), *os.get_exec_path()])
     return [Path(path).absolute() for path in found if path]
 
 

@@ -1,0 +1,57 @@
+"""Export a core as one Verilog file, with its lint waiver."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from podlink_flow import catalogue
+from podlink_flow.errors import InputError
+
+from . import Outcome, add_set_option
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("core", nargs="?", metavar="CORE", help=", ".join(catalogue.CORES))
+    add_set_option(parser, "ports=8")
+    parser.add_argument("--name", metavar="TOP", help="the top module (default: podlink_CORE)")
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="where the files go")
+    parser.add_argument(
+        "--reset-low", action="store_true", help="aclk and aresetn in place of clk and rst"
+    )
+    parser.add_argument("--list", action="store_true", help="show the cores and their parameters")
+
+
+def execute(args: Namespace) -> Outcome:
+    if args.list:
+        return _listing([args.core] if args.core else list(catalogue.CORES))
+    if args.core is None:
+        raise InputError(f"name a core: {', '.join(catalogue.CORES)}; --list describes them")
+    catalogue.find(args.core)
+    if args.output is None:
+        raise InputError("give the folder to write to, as -o DIR")
+
+    from podlink_flow.gen import gen
+
+    source, waiver = gen(
+        args.core, args.output, dict(args.settings), name=args.name, reset_low=args.reset_low
+    )
+    data = {"ok": True, "core": args.core, "top": source.stem, "verilog": source, "waiver": waiver}
+    return Outcome(data, f"{source}\n{waiver}")
+
+
+def _listing(names: list[str]) -> Outcome:
+    cores, paragraphs = {}, []
+    for name in names:
+        core = catalogue.find(name)
+        parameters = core.parameters()
+        cores[name] = {
+            "summary": core.summary,
+            "parameters": {key: asdict(parameter) for key, parameter in parameters.items()},
+        }
+        lines = [f"{name}: {core.summary}"]
+        for key, parameter in parameters.items():
+            setting = f"{key}={json.dumps(parameter.default)}".replace('"', "")
+            lines.append(f"  {setting:<26} {parameter.meaning}".rstrip())
+        paragraphs.append("\n".join(lines))
+    return Outcome({"cores": cores}, "\n\n".join(paragraphs))

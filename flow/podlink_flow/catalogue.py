@@ -1,0 +1,107 @@
+"""The cores that can be exported by name, and their parameters."""
+
+import dataclasses
+import difflib
+import importlib
+import inspect
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import plugins
+from .errors import InputError
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A field of a core's configuration."""
+
+    name: str
+    default: int | bool | str
+    meaning: str
+
+    def parse(self, value: object) -> object:
+        """Converts text to the type of the default. Other values are for the core to judge."""
+        if not isinstance(value, str):
+            return value
+        if isinstance(self.default, bool):
+            if value.lower() not in ("true", "false", "1", "0"):
+                raise InputError(f"{self.name} must be true or false, not {value!r}")
+            return value.lower() in ("true", "1")
+        if isinstance(self.default, int):
+            try:
+                return int(value, 16 if value.lower().startswith("0x") else 10)
+            except ValueError:
+                raise InputError(
+                    f"{self.name} must be a whole number, not {value!r} ({self.meaning})"
+                ) from None
+        return value.strip("\"'")
+
+
+@dataclass(frozen=True)
+class Core:
+    """The class ``name`` of ``module``, which takes a ``<name>Config``. It is imported on use."""
+
+    module: str
+    name: str
+    summary: str
+
+    @property
+    def component_class(self) -> Any:
+        return getattr(importlib.import_module(self.module), self.name)
+
+    @property
+    def config_class(self) -> Any:
+        return getattr(importlib.import_module(self.module), f"{self.name}Config")
+
+    def parameters(self) -> dict[str, Parameter]:
+        meanings = _field_comments(self.config_class)
+        return {
+            field.name: Parameter(field.name, field.default, meanings.get(field.name, ""))
+            for field in dataclasses.fields(self.config_class)
+            if isinstance(field.default, int | str)
+        }
+
+
+CORES = {
+    "crc32": Core("podlink.lib.crc", "Crc32", "The Ethernet CRC-32 of each packet"),
+    "crossbar": Core("podlink.crossbar", "Crossbar", "Cut-through packet crossbar"),
+    "ethernet_link": Core("podlink.ethernet", "EthernetLink", "Padding, FCS and credits"),
+    "esun_engine": Core("podlink.esun", "EsunEngine", "Inserts and strips the ESUN header"),
+    "esun_switch": Core("podlink.esun", "EsunSwitch", "ESUN switch, without a link layer"),
+    "suet_endpoint": Core("podlink.suet", "SuetEndpoint", "Transactions to SUE-T packets and back"),
+    "suet_port": Core("podlink.suet", "SuetPort", "SUE-T endpoint, ESUN engine and link, joined"),
+}
+
+
+def find(core: str) -> Core:
+    """The core of that name. Raises ``InputError`` with the nearest known one if there is none."""
+    _check_known(core, CORES, "there is no core")
+    return CORES[core]
+
+
+def build(core: str, settings: Mapping[str, object] | None = None) -> Any:
+    """The component of ``core``. Each value of ``settings`` may be text, as ``--set`` gives it."""
+    entry, settings = find(core), settings or {}
+    parameters = entry.parameters()
+    for key in settings:
+        _check_known(key, parameters, f"{core} has no parameter")
+    try:
+        values = {key: parameters[key].parse(value) for key, value in settings.items()}
+        return entry.component_class(entry.config_class(**values))
+    except ValueError as error:
+        raise plugins.blame(error) or InputError(f"{core}: {error}") from error
+
+
+def _check_known(name: str, known: Collection[str], complaint: str) -> None:
+    if name not in known:
+        nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
+        raise InputError(f"{complaint} {name!r}; the nearest is {nearest!r}, of {', '.join(known)}")
+
+
+def _field_comments(config_class: type) -> dict[str, str]:
+    """The comment that follows each field in the source."""
+    classes = [c for c in reversed(config_class.__mro__) if dataclasses.is_dataclass(c)]
+    source = "\n".join(inspect.getsource(c) for c in classes)
+    return dict(re.findall(r"(?m)^    (\w+): [^#\n]*# (.*)$", source))
