@@ -6,7 +6,7 @@ from amaranth.lib import data, stream
 
 from podlink.lib.bits import index_bits
 from podlink.lib.config import check_power_of_two, check_range
-from podlink.lib.stream import packets
+from podlink.lib.stream import beat_layout, packets
 
 LEVEL_BITS = 16
 
@@ -15,9 +15,10 @@ LEVEL_BITS = 16
 class CrossbarConfig:
     ports: int = 4  # inputs, and as many outputs; 2 to 16
     width: int = 64  # bits per beat; a power of two from 8 to 512
-    buffer_beats: int = 512  # buffer per input and class; 2 to 32,768
+    buffer_beats: int = 512  # buffer per input and class; 2 to 32,768, and 5 for full rate
     classes: int = 1  # traffic classes; 1 to 4
-    max_packet_beats: int = 73  # `i_stop` rises when a class has less room than this
+    max_packet_beats: int = 73  # `i_stop` is high while a class has less room than this
+    park_cycles: int = 32  # an input turns to other outputs once a packet has stood this long
 
     def __post_init__(self) -> None:
         check_range(self, "ports", 2, 16)
@@ -25,15 +26,42 @@ class CrossbarConfig:
         check_range(self, "buffer_beats", 2, 32768)
         check_range(self, "classes", 1, 4)
         check_range(self, "max_packet_beats", 1, 32768)
+        check_range(self, "park_cycles", 1, 65535)
 
     @property
     def port_bits(self) -> int:
         return index_bits(self.ports)
 
     @property
+    def cells(self) -> int:
+        """Beats of RAM in an input."""
+        return self.classes * self.buffer_beats
+
+    @property
+    def flows(self) -> int:
+        """Queues in an input, and queues that compete for an output.
+
+        In a vector of them, bit ``cls * ports + n`` stands for the class and for the far port n.
+        """
+        return self.classes * self.ports
+
+    @property
     def levels(self) -> data.ArrayLayout:
         """A number of beats for each class."""
         return data.ArrayLayout(LEVEL_BITS, self.classes)
+
+    @property
+    def outlook(self) -> data.StructLayout:
+        """For each queue of an input: has it a first and a second beat, and is each a last?"""
+        fields = ("first", "second", "first_is_last", "second_is_last")
+        return data.StructLayout(dict.fromkeys(fields, self.flows))
+
+    @property
+    def bus(self) -> data.StructLayout:
+        """What an input shows to all outputs: the beat it has read, and news of its queues."""
+        return data.StructLayout(
+            {"beat": beat_layout(self.width), "waiting": self.flows, "arrived": self.flows}
+        )
 
     def packets(self, port_field: str) -> stream.Signature:
         """The stream of an input (``"dest"``) or of an output (``"source"``)."""

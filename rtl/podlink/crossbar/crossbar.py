@@ -8,12 +8,25 @@ from podlink.lib.assembly import Assembly
 from podlink.lib.counters import counter_layout
 
 from .config import CrossbarConfig
+from .egress import Egress
+from .ingress import Ingress
+from .matcher import Matcher
+from .tally import Tally
 
 
 class Crossbar(Assembly):
-    """Carries each packet from ``i[n]`` to the output that its ``dest`` names."""
+    """Carries each packet from ``i[n]`` to the output that its ``dest`` names, cut-through.
 
-    COUNTERS: ClassVar = {"drop_no_port": "packets whose `dest` names no output"}
+    Packets leave whole, and in order for each input, output and class. They may be longer than the
+    buffer. ``held[n]`` counts the beats in input n's buffer and ``backlog[n]`` those that wait for
+    output n. With classes, ``i_stop[n]`` and ``o_stop[n]`` say which should begin no packet.
+
+    Latency: 5 cycles. Throughput: 1 beat per cycle and port, with no gap between packets.
+    Reset: every packet inside is lost; the inputs are ready in the next cycle.
+    Drops: a packet whose ``dest`` or ``cls`` does not exist.
+    """
+
+    COUNTERS: ClassVar = Tally.COUNTERS
 
     i: Any
     o: Any
@@ -37,3 +50,32 @@ class Crossbar(Assembly):
             members["i_stop"] = Out(config.classes).array(ports)
             members["o_stop"] = In(config.classes).array(ports)
         super().__init__(members)
+
+        matcher, tally = self.add("matcher", Matcher(config)), self.add("tally", Tally(config))
+        self.tie(self.counters, tally.counters)
+        buses = [self._add_input(n, matcher, tally).bus for n in range(ports)]
+        for n in range(ports):
+            self._add_output(n, matcher, buses)
+
+    def _add_input(self, n: int, matcher: Matcher, tally: Tally) -> Ingress:
+        ingress = self.add(f"ingress{n}", Ingress(self.config))
+        self.join(self.i[n], ingress.i)
+        self.tie(self.held[n], ingress.held)
+        self.tie(tally.dropped[n], ingress.dropped)
+        self.tie(matcher.outlook[n], ingress.outlook)
+        self.tie(ingress.serve, matcher.serve[n])
+        if self.config.classes > 1:
+            self.tie(self.i_stop[n], ingress.stop)
+        return ingress
+
+    def _add_output(self, n: int, matcher: Matcher, buses: list[Any]) -> None:
+        egress = self.add(f"egress{n}", Egress(self.config))
+        self.join(egress.o, self.o[n])
+        self.tie(self.backlog[n], egress.backlog)
+        self.tie(egress.number, n)
+        self.tie(egress.stop, self.o_stop[n] if self.config.classes > 1 else 0)
+        self.tie(egress.route, matcher.route[n])
+        self.tie(matcher.room[n], egress.room)
+        self.tie(matcher.admit[n], egress.admit)
+        for sink, bus in zip(egress.buses, buses, strict=True):
+            self.tie(sink, bus)
