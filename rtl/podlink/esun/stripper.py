@@ -1,0 +1,118 @@
+"""The header engine's receiving half."""
+
+from typing import Any, ClassVar
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from podlink.lib.bits import view
+from podlink.lib.counters import count, counter_layout
+from podlink.lib.stream import SkidBuffer, Stream, fire, forward, packets
+
+from .header import HEADER_BYTES, FrameHeader
+from .wire import TAG_BYTES, TAGGED_HEADER_BYTES, HeaderTap, parse_header
+
+_LEAST_FRAME_BYTES = 60
+
+
+class HeaderStripper(wiring.Component):
+    """Moves each frame's payload down to lane 0, and shows its header beside it.
+
+    Latency: 1 cycle from the beat that brings a payload beat's last byte, and 2 for a last beat
+    that is the second to come of one. Throughput: 1 beat per cycle on ``i``.
+    Reset: the frame under way is lost.
+    """
+
+    COUNTERS: ClassVar = {
+        "drop_runt": "frames that end before their first payload byte",
+        "drop_ethertype": "frames of another EtherType",
+        "drop_revision": "frames whose Rev field is not 0",
+    }
+
+    i: Stream
+    o: Stream
+    counters: Any
+
+    def __init__(self, width: int, ethertype: int) -> None:
+        self.lanes = width // 8
+        self.ethertype = ethertype
+        self.shift = HEADER_BYTES % self.lanes  # how far a payload moves down its lanes, untagged
+        super().__init__(
+            {
+                "i": In(packets(width)),
+                "o": Out(packets(width, header=FrameHeader)),
+                "counters": Out(counter_layout(self.COUNTERS)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.buffer = buffer = SkidBuffer(self.o.payload.shape())
+        forward(m, buffer.o, self.o)
+        beat, out = self.i.p, buffer.i
+        m.d.comb += self.i.ready.eq(out.ready)
+
+        tap = HeaderTap(m, self.i)
+        parsed, ethertype = parse_header(m, tap.frame(tap.final))
+        accepted = self._judge(m, tap, parsed, ethertype)
+
+        # A payload beat is the top of one frame beat, which waits here, and the bottom of the next.
+        waiting = Signal()
+        held = view(beat.shape(), name="held", reset_less=True)
+        held_header = view(FrameHeader, name="held_header", reset_less=True)
+
+        # A frame of one beat goes straight through, at the widths at which a frame can be one.
+        direct = Signal()
+        if self.lanes >= _LEAST_FRAME_BYTES:
+            m.d.comb += direct.eq(~waiting & tap.position[0] & beat.last)
+        older = view(beat.shape(), name="older")
+        tagged = Mux(direct, parsed.tagged, held_header.tagged)
+        m.d.comb += [
+            older.eq(Mux(direct, beat, held)),
+            out.p.header.eq(Mux(direct, parsed, held_header)),
+            out.valid.eq(
+                Mux(direct, self.i.valid & accepted, waiting & (self.i.valid | held.last))
+            ),
+        ]
+        with m.If(tagged):
+            self._compose(m, out.p, older, self.shift + TAG_BYTES)
+        with m.Else():
+            self._compose(m, out.p, older, self.shift)
+
+        with m.If(fire(self.i)):
+            m.d.sync += held.eq(beat)
+            with m.If(tap.position[-1]):
+                m.d.sync += [waiting.eq(accepted & ~direct), held_header.eq(parsed)]
+            with m.Else():
+                m.d.sync += waiting.eq(waiting & ~out.p.last)
+        with m.Elif(out.ready & held.last):
+            m.d.sync += waiting.eq(0)
+        return m
+
+    def _judge(self, m: Module, tap: HeaderTap, header: Any, ethertype: Value) -> Value:
+        """Counts the frames to drop. Returns whether the one whose header ends now is to pass."""
+        has_payload = Mux(
+            header.tagged, tap.reaches(TAGGED_HEADER_BYTES), tap.reaches(HEADER_BYTES)
+        )
+        ours, known = ethertype == self.ethertype, header.esun.rev == 0
+        causes = {
+            "drop_runt": ~has_payload,
+            "drop_ethertype": has_payload & ~ours,
+            "drop_revision": has_payload & ours & ~known,
+        }
+        for name, cause in causes.items():
+            event = Signal(name=name)
+            m.d.sync += event.eq(fire(self.i) & tap.complete & cause)
+            count(m, self.counters[name], event)
+        return has_payload & ours & known
+
+    def _compose(self, m: Module, out: Any, older: Any, shift: int) -> None:
+        """Drives the next payload beat from ``older`` and, unless that is last, from the input."""
+        beat = self.i.p
+        m.d.comb += [
+            out.data.eq(Cat(older.data[8 * shift :], beat.data)),
+            out.keep.eq(Cat(older.keep[shift:], Mux(older.last, 0, beat.keep))),
+            out.last.eq(older.last | (beat.last & ~beat.keep[shift])),
+            out.bad.eq(Mux(older.last, older.bad, beat.bad)),
+        ]
