@@ -115,7 +115,7 @@ class Crc(wiring.Component):
         )
         if self._front_cuts >= 1:
             pipe.cut()
-        self._count_spare(pipe)
+        self._count_spare(m, pipe)
         self._fold(m, pipe)
         self._accumulate(m, pipe)
         self._unwind(m, pipe)
@@ -130,28 +130,27 @@ class Crc(wiring.Component):
         ]
         return m
 
-    def _count_spare(self, pipe: _Pipeline) -> None:
+    def _count_spare(self, m: Module, pipe: _Pipeline) -> None:
         spare_lanes = range(self.lanes)[::-1]
         pipe.values["spare"] = multiply(
-            spare_lanes, pipe.values.pop("top_lane"), index_bits(self.lanes)
+            m, spare_lanes, pipe.values.pop("top_lane"), index_bits(self.lanes)
         )
 
     def _fold(self, m: Module, pipe: _Pipeline) -> None:
         """Works out what the beat adds to the register, which does not depend on earlier beats."""
         bits = self.algorithm.crc_width
         columns = data_matrix(self.algorithm, self.prefix_bytes + self.lanes)
-        message = Signal(len(columns))
-        m.d.comb += message.eq(pipe.values.pop("message"))
+        message = pipe.values.pop("message")
         if self._front_cuts == _FRONT_CUTS:
             slices = [slice(at, at + _SLICE_BITS) for at in range(0, len(columns), _SLICE_BITS)]
-            pipe.values["slices"] = Cat(multiply(columns[s], message[s], bits) for s in slices)
+            pipe.values["slices"] = Cat(multiply(m, columns[s], message[s], bits) for s in slices)
             pipe.cut()
             terms = pipe.values.pop("slices")
             pipe.values["term"] = reduce(
                 xor, (terms.word_select(index, bits) for index in range(len(slices)))
             )
         else:
-            pipe.values["term"] = multiply(columns, message, bits)
+            pipe.values["term"] = multiply(m, columns, message, bits)
         if self._front_cuts >= 2:
             pipe.cut()
 
@@ -160,7 +159,7 @@ class Crc(wiring.Component):
         algorithm, bits = self.algorithm, self.algorithm.crc_width
         register = Signal(bits, reset_less=True)
         preset = times_x(algorithm, algorithm.initial_crc, 8 * (self.prefix_bytes + self.lanes))
-        shifted = multiply(shift_matrix(algorithm, self.lanes), register, bits)
+        shifted = multiply(m, shift_matrix(algorithm, self.lanes), register, bits)
         start = Mux(pipe.values.pop("first"), Const(preset, bits), shifted)
         term = pipe.values.pop("term")
         with m.If(pipe.enable & pipe.valid):
@@ -175,7 +174,7 @@ class Crc(wiring.Component):
         cut_after = {(n + 1) * (steps + 1) // (cuts + 1) - 1 for n in range(cuts)}
         for step in range(steps):
             register = pipe.values["register"]
-            shorter = multiply(shift_matrix(self.algorithm, -(1 << step)), register, bits)
+            shorter = multiply(m, shift_matrix(self.algorithm, -(1 << step)), register, bits)
             pipe.values["register"] = unwound = Signal(bits, name=f"unwound_{step}")
             m.d.comb += unwound.eq(Mux(pipe.values["spare"][step], shorter, register))
             if step in cut_after:

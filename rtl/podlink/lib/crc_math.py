@@ -7,7 +7,7 @@ multiplies it by x, so every step of a CRC, forwards or backwards, is a fixed ma
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from amaranth.hdl import Cat, Const, Value
+from amaranth.hdl import Cat, Const, Module, Signal, Value
 
 Algorithm: TypeAlias = Any
 """An ``amaranth.lib.crc.Algorithm``, for annotations. The checker has no stubs for it."""
@@ -45,13 +45,19 @@ def extend(algorithm: Algorithm, crc: int, message: bytes) -> int:
     return _reflect(algorithm, register) ^ algorithm.xor_output
 
 
-def multiply(columns: Sequence[int], vector: Value, height: int) -> Value:
+def multiply(m: Module, columns: Sequence[int], vector: Value, height: int) -> Signal:
     """A constant matrix times ``vector``, as one masked XOR-reduce per bit of the result."""
-    rows = (
-        sum((column >> bit & 1) << index for index, column in enumerate(columns))
-        for bit in range(height)
-    )
-    return Cat((vector & Const(row, len(vector))).xor() for row in rows)
+    # Where Yosys sees a constant beside the AND, it writes Verilog that picks single bits, which
+    # Verilator is many times slower to compile and to run. So the masks come from a module of their
+    # own, through an inverter, without which Amaranth would move them back here.
+    m.submodules += (matrix := Module())
+    masks = [Signal(len(vector), name=f"row_{bit}") for bit in range(height)]
+    for bit, mask in enumerate(masks):
+        row = sum((column >> bit & 1) << index for index, column in enumerate(columns))
+        matrix.d.comb += mask.eq(~Const(~row, len(vector)))
+    operand, product = Signal(len(vector)), Signal(height)
+    m.d.comb += [operand.eq(vector), product.eq(Cat((operand & mask).xor() for mask in masks))]
+    return product
 
 
 def _doublings(algorithm: Algorithm, first: int, count: int) -> list[int]:

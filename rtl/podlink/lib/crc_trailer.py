@@ -233,7 +233,7 @@ class CrcChecker(_TrailerStage):
 
         found = source.p.crc
         if any(matrix):
-            found ^= multiply(matrix, self._trailer(m, source), bits)
+            found ^= multiply(m, matrix, self._trailer(m, source), bits)
         empty = first_beat(m, source) & ~source.p.carry.keep[self.trailer_bytes]
         good = ~empty & (found == residue(0))
         poisoned = ~empty & (found == residue(self.poison)) if self.poison else Const(0, 1)
