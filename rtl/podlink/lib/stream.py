@@ -78,3 +78,13 @@ class SkidBuffer(wiring.Component):
         with m.Elif(self.i.valid):
             m.d.sync += spare_used.eq(1)
         return m
+
+
+def register(m: Module, source: Stream) -> Stream:
+    """``source``, one cycle later. Half a :class:`SkidBuffer`: ``ready`` passes through."""
+    delayed: Stream = stream.Signature(source.payload.shape()).create(path=("delayed",))
+    payload = view(source.payload.shape(), name="delayed", reset_less=True)
+    m.d.comb += [source.ready.eq(delayed.ready | ~delayed.valid), delayed.payload.eq(payload)]
+    with m.If(source.ready):
+        m.d.sync += [delayed.valid.eq(source.valid), payload.eq(source.payload)]
+    return delayed

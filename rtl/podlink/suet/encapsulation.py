@@ -1,0 +1,174 @@
+"""SUE-T over ESUN: addresses, padding, and what the transport CRC covers.
+
+The standards leave the coverage open, so all of that choice is here. The CRC starts at the
+destination address, skips a VLAN tag, takes CoS, ECN and TTL as zero, and follows the padding.
+"""
+
+from typing import Any, ClassVar
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.crc.catalog import CRC32_ISCSI as CRC32C
+from amaranth.lib.wiring import In, Out
+
+from ..esun.header import ECN_CAPABLE, ECN_CONGESTED, HEADER_BYTES, EsunHeader, FrameHeader
+from ..lib.bits import reverse_bytes, view
+from ..lib.counters import count, counter_layout
+from ..lib.crc_trailer import CrcAppender, CrcChecker
+from ..lib.stream import Stream, fire, first_beat, packets
+from ..memory.port import PEER_BITS
+from .config import REQUESTS, SuetEndpointConfig
+from .records import origin_layout, route_layout
+
+PADDED_BYTES = 56
+"""The least frame ahead of the CRC, not counting a VLAN tag."""
+
+_BEAT = ("data", "keep", "last", "bad")
+
+
+def _covered_header(m: Module, header: Any, ethertype: int) -> Value:
+    """The frame's header as the CRC sees it."""
+    esun = view(EsunHeader)
+    m.d.comb += [esun.eq(header.esun), esun.cos.eq(0), esun.ecn.eq(0), esun.ttl.eq(0)]
+    return reverse_bytes(Cat(esun, Const(ethertype, 16), header.source, header.destination))
+
+
+def _pass_beats(m: Module, source: Stream, sink: Stream) -> None:
+    """Joins two packet streams, all but their sidebands."""
+    m.d.comb += [sink.valid.eq(source.valid), source.ready.eq(sink.ready)]
+    m.d.comb += [sink.p[name].eq(source.p[name]) for name in _BEAT]
+
+
+def _address(config: SuetEndpointConfig, xpu: Value) -> Value:
+    return config.mac_base | xpu
+
+
+class Encapsulator(wiring.Component):
+    """Pads each packet, appends its CRC, and gives it the header for the ESUN engine to insert.
+
+    Latency: 3 cycles. ``o.ready`` reaches ``i.ready``.
+    """
+
+    xpu: Signal
+    i: Stream
+    o: Stream
+
+    def __init__(self, config: SuetEndpointConfig) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "xpu": In(PEER_BITS),
+                "i": In(packets(config.width, sideband=route_layout(config))),
+                "o": Out(packets(config.width, header=FrameHeader, cls=1)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.crc = crc = CrcAppender(
+            CRC32C,
+            self.config.width,
+            min_bytes=PADDED_BYTES - HEADER_BYTES,
+            big_endian=True,
+            prefix_bytes=HEADER_BYTES,
+            sideband={"route": route_layout(self.config)},
+        )
+        _pass_beats(m, self.i, crc.i)
+        _pass_beats(m, crc.o, self.o)
+        # Making the header twice is cheaper than carrying it through the pipeline.
+        early, late = self._header(m, self.i.p.sideband), self._header(m, crc.o.p.route)
+        m.d.comb += [
+            crc.i.p.route.eq(self.i.p.sideband),
+            crc.i.p.prefix.eq(_covered_header(m, early, self.config.ethertype)),
+            self.o.p.header.eq(late),
+            self.o.p.cls.eq(crc.o.p.route.cls),
+        ]
+        return m
+
+    def _header(self, m: Module, route: Any) -> Any:
+        config, header = self.config, view(FrameHeader)
+        xpu = Signal.like(self.xpu, name="source", reset_less=True)
+        m.d.sync += xpu.eq(self.xpu)
+        is_request = route.cls == REQUESTS
+        m.d.comb += [
+            header.destination.eq(_address(config, route.peer)),
+            header.source.eq(_address(config, xpu)),
+            header.esun.flow_valid.eq(1),
+            header.esun.cos.eq(Mux(is_request, config.request_cos, config.response_cos)),
+            header.esun.ecn.eq(Mux(is_request, ECN_CAPABLE, 0)),
+            header.esun.flow_label.eq(route.flow_label),
+            header.esun.ttl.eq(config.ttl),
+            header.esun.user.eq(Mux(is_request, config.request_user_bits, 0)),
+        ]
+        if config.tagged:
+            m.d.comb += [
+                header.tagged.eq(1),
+                header.tci.eq(Cat(Const(config.vlan, 13), header.esun.cos)),
+            ]
+        return header
+
+
+class Decapsulator(wiring.Component):
+    """Checks and removes each packet's CRC, and passes it to the output of its class.
+
+    A damaged packet is marked bad. One that is not from a peer to this XPU is dropped.
+
+    Latency: 2 cycles. ``o[n].ready`` reaches ``i.ready``.
+    """
+
+    COUNTERS: ClassVar = {
+        "bad_crc": "Packets with a good FCS and a wrong transport CRC",
+        "drop_misaddressed": "Frames for another XPU, or from an address that is no peer's",
+    }
+
+    xpu: Signal
+    i: Stream
+    o: Any
+    counters: Any
+
+    def __init__(self, config: SuetEndpointConfig) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "xpu": In(PEER_BITS),
+                "i": In(packets(config.width, header=FrameHeader)),
+                "o": Out(packets(config.width, sideband=origin_layout(config))).array(2),
+                "counters": Out(counter_layout(self.COUNTERS)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config, header = self.config, self.i.p.header
+        sorting = data.StructLayout({"origin": origin_layout(config), "cls": 1, "ours": 1})
+        m.submodules.crc = crc = CrcChecker(
+            CRC32C,
+            config.width,
+            big_endian=True,
+            prefix_bytes=HEADER_BYTES,
+            sideband={"sorting": sorting},
+        )
+        _pass_beats(m, self.i, crc.i)
+        sender = header.source ^ config.mac_base
+        m.d.comb += [
+            crc.i.p.prefix.eq(_covered_header(m, header, config.ethertype)),
+            crc.i.p.sorting.origin.peer.eq(sender),
+            crc.i.p.sorting.origin.congested.eq(header.esun.ecn == ECN_CONGESTED),
+            crc.i.p.sorting.cls.eq(header.esun.cos[0]),
+            crc.i.p.sorting.ours.eq(
+                (header.destination == _address(config, self.xpu)) & (sender < config.peers)
+            ),
+        ]
+        count(m, self.counters.bad_crc, crc.failed & ~crc.marked)
+
+        latched, now = view(sorting, reset_less=True), view(sorting)
+        m.d.comb += now.eq(Mux(first_beat(m, crc.o), crc.o.p.sorting, latched))
+        m.d.sync += latched.eq(now)
+        m.d.comb += crc.o.ready.eq(~now.ours)
+        count(m, self.counters.drop_misaddressed, fire(crc.o) & crc.o.p.last & ~now.ours)
+        for cls, o in enumerate(self.o):
+            m.d.comb += [o.p[name].eq(crc.o.p[name]) for name in _BEAT]
+            m.d.comb += o.p.sideband.eq(now.origin)
+            with m.If(now.ours & (now.cls == cls)):
+                m.d.comb += [o.valid.eq(crc.o.valid), crc.o.ready.eq(o.ready)]
+        return m

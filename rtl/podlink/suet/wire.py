@@ -1,0 +1,207 @@
+"""SUE-T on the wire: UEC's RODL transport headers and Unified Local commands.
+
+    transport header | 1 to 16 commands, or 0 to 16 responses | pad | CRC
+
+Fields are big-endian, and a Struct lists its lowest bits first, so each layout reads from the last
+field on the wire to the first. ``reverse_bytes`` gives wire order.
+"""
+
+from typing import Any
+
+from amaranth.hdl import Const, Module, Mux, Signal, Value, signed, unsigned
+from amaranth.lib import data, enum
+
+from ..memory.port import Status
+
+PSN_BITS = 32
+ID_BITS = 16
+MAX_COMMANDS = 16
+MAX_WINDOW = 2047
+"""No sender has more packets than this in flight on one connection."""
+
+HEADER_BYTES = 12
+NACK_BYTES = 16
+TWO_OPERAND_BYTES = 32
+"""A compare value or mask, then the new value, each right-aligned in 16 bytes."""
+
+NACK_OUT_OF_ORDER = 0x0D
+
+
+class PacketType(enum.IntEnum, shape=5):
+    ACK = 7
+    NACK = 10
+    REQUEST = 15
+
+
+class NextHeader(enum.IntEnum, shape=4):
+    NONE = 0
+    COMMANDS = 7
+    RESPONSES = 8
+
+
+class RequestFlags(data.Struct):
+    reserved_low: unsigned(2)
+    syn: unsigned(1)
+    ack_wanted: unsigned(1)  # ar
+    retx: unsigned(1)
+    has_ack: unsigned(1)  # cack: `offset` is the reverse direction's cumulative ACK
+    reserved_high: unsigned(1)
+
+
+class AckFlags(data.Struct):
+    reserved_low: unsigned(1)
+    please_clear: unsigned(1)
+    please_close: unsigned(1)
+    probe: unsigned(1)
+    retx: unsigned(1)
+    congested: unsigned(1)  # ECN echo
+    reserved_high: unsigned(1)
+
+
+class Flags(data.Union):
+    request: RequestFlags
+    ack: AckFlags  # a NACK's too
+
+
+class TransportHeader(data.Struct):
+    """A request's or an ACK's header. A NACK adds the expected PSN behind it."""
+
+    dpdcid: unsigned(ID_BITS)
+    spdcid: unsigned(ID_BITS)
+    psn: unsigned(PSN_BITS)  # PSN, cack_psn or nack_psn
+    offset: signed(16)  # clear_offset or rev_cack; ack_offset; a NACK's code and vendor byte
+    flags: Flags
+    next_header: unsigned(4)
+    type: unsigned(5)
+
+
+class Opcode(enum.IntEnum, shape=6):
+    NO_OP = 0x00
+    WRITE = 0x01
+    READ = 0x02
+    ATOMIC = 0x03
+    FETCH = 0x04
+    VENDOR_FIRST = 0x30
+    VENDOR_LAST = 0x3E
+
+
+class CommandWord(data.Struct):
+    """The first word of every command."""
+
+    length: unsigned(12)
+    job: unsigned(8)
+    initiator_error: unsigned(1)  # ie
+    wait_visible: unsigned(1)  # dc
+    version: unsigned(2)
+    opcode: unsigned(6)
+    more: unsigned(1)  # mm
+    compressed: unsigned(1)  # ac: a signed 32-bit offset follows, not a FullAddress
+
+
+class FullAddress(data.Struct):
+    address: unsigned(60)
+    extension: unsigned(2)  # ehl
+    length_high: unsigned(2)
+
+
+class AtomicHeader(data.Struct):
+    reserved: unsigned(8)
+    control: unsigned(8)
+    is_unsigned: unsigned(1)  # the data type's low bit
+    log_size: unsigned(2)
+    exotic: unsigned(5)  # not 0: a 128-bit or floating-point type
+    operation: unsigned(8)  # the port's AtomicOp has the same codes
+
+
+RESPONSE_WITH_DATA = 2
+"""The response opcode that is sent. The two below it carry no data, and are accepted."""
+
+
+class ResponseWord(data.Struct):
+    length: unsigned(14)
+    extension: unsigned(2)  # ehl
+    code: unsigned(6)
+    version: unsigned(2)
+    opcode: unsigned(6)
+    more: unsigned(1)  # mm
+    reserved: unsigned(1)
+
+
+class Code(enum.IntEnum, shape=6):
+    OK = 0x01
+    UNSUPPORTED_OPERATION = 0x06
+    UNSUPPORTED_SIZE = 0x07
+    TRANSLATION_PERMISSION = 0x09
+    OUT_OF_RANGE = 0x0C
+    POISONED = 0x0D
+    UNSUPPORTED_ATOMIC_OPERATION = 0x0F
+    UNSUPPORTED_ATOMIC_TYPE = 0x10
+    UNSUPPORTED_ATOMIC_SIZE = 0x11
+    UNALIGNED_ATOMIC = 0x12
+    PERMISSION = 0x17
+    BAD_JOB = 0x1B
+    BAD_ADDRESS = 0x1D
+    UNDELIVERABLE = 0x1F
+    INITIATOR_ERROR = 0x23
+    VENDOR = 0x30
+
+
+# The first code of each status is the one that is sent. Whatever is missing is a TARGET_ERROR.
+_CODES = {
+    Status.OK: (Code.OK,),
+    Status.UNSUPPORTED: (
+        Code.UNSUPPORTED_OPERATION,
+        Code.UNSUPPORTED_SIZE,
+        Code.UNSUPPORTED_ATOMIC_OPERATION,
+        Code.UNSUPPORTED_ATOMIC_TYPE,
+        Code.UNSUPPORTED_ATOMIC_SIZE,
+        Code.UNALIGNED_ATOMIC,
+    ),
+    Status.BAD_ADDRESS: (Code.BAD_ADDRESS, Code.OUT_OF_RANGE),
+    Status.DENIED: (Code.PERMISSION, Code.TRANSLATION_PERMISSION, Code.BAD_JOB),
+    Status.POISONED: (Code.POISONED, Code.INITIATOR_ERROR),
+    Status.UNDELIVERABLE: (Code.UNDELIVERABLE,),
+}
+
+
+def code_of(m: Module, status: Any) -> Signal:
+    """The return code for a memory's status."""
+    code = Signal(6, init=Code.VENDOR)
+    with m.Switch(status):
+        for each, codes in _CODES.items():
+            with m.Case(each):
+                m.d.comb += code.eq(codes[0])
+    return code
+
+
+def status_of(m: Module, code: Any) -> Any:
+    """The port's status for a return code."""
+    status = Signal(Status, init=Status.TARGET_ERROR)
+    with m.Switch(code):
+        for each, codes in _CODES.items():
+            with m.Case(*codes):
+                m.d.comb += status.eq(each)
+    return status
+
+
+def extension_bytes(ehl: Value) -> Value:
+    """The size of a header extension: 0, 4, 8 or 16 bytes."""
+    return Mux(ehl == 0, 0, Const(2) << ehl)
+
+
+def whole_words(size: Value) -> Value:
+    """``size`` rounded up to 4 bytes."""
+    return (size + 3) >> 2 << 2
+
+
+def swap_elements(m: Module, beat: Value, log_size: Value) -> Value:
+    """Reverses the bytes of each aligned element: the port's operands to the wire's, or back."""
+    for level in range(3):
+        bits = 8 << level
+        lower = Const(sum(((1 << bits) - 1) << n for n in range(0, len(beat), 2 * bits)), len(beat))
+        swapped = Signal(len(beat), name=f"swapped{level}")
+        m.d.comb += swapped.eq(
+            Mux(log_size > level, (beat & lower) << bits | beat >> bits & lower, beat)
+        )
+        beat = swapped
+    return beat

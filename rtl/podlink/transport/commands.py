@@ -1,0 +1,112 @@
+"""The opaque commands that the packer queues and sends."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth.lib import data, enum, stream, wiring
+from amaranth.lib.wiring import Out
+
+from ..lib.bits import index_bits
+from .scheduler import SchedulerConfig
+
+SLOT_BYTES = 256
+"""The most data that one command carries."""
+
+
+class Framing(enum.Enum, shape=2):
+    """Where a packet may end."""
+
+    FREE = 0  # the packer decides
+    JOINED = 1  # the next command of this queue goes into the same packet
+    ENDS = 2  # the packet ends here
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackerConfig(SchedulerConfig):
+    width: int  # datapath bits
+    control: Any  # the shape of a command's control bits, which the packer never reads
+    max_commands: int  # per packet, unless they are joined
+    scheduler: str
+
+    @property
+    def lanes(self) -> int:
+        return self.width // 8
+
+    @property
+    def slot_beats(self) -> int:
+        return SLOT_BYTES // self.lanes
+
+    @property
+    def slot_bits(self) -> int:
+        return index_bits(max(self.slots))
+
+    @property
+    def command(self) -> data.StructLayout:
+        """A queued command. Its data is ``size`` bytes of its slot, from byte ``start``."""
+        return data.StructLayout(
+            {
+                "control": self.control,
+                "start": range(SLOT_BYTES),
+                "size": range(SLOT_BYTES + 1),
+                "framing": Framing,
+            }
+        )
+
+    @property
+    def store(self) -> wiring.Signature:
+        """Writes one beat of a slot."""
+        return wiring.Signature(
+            {
+                "en": Out(1),
+                "slot": Out(self.slot_bits),
+                "beat": Out(range(self.slot_beats)),
+                "data": Out(self.width),
+            }
+        )
+
+    @property
+    def push(self) -> stream.Signature:
+        """Queues a command, no earlier than the cycle that stores its last beat."""
+        fields = {"peer": index_bits(self.peers), "slot": self.slot_bits, "command": self.command}
+        return stream.Signature(data.StructLayout(fields), always_ready=True)
+
+    @property
+    def urgent(self) -> stream.Signature:
+        """A command without data that is a packet by itself and needs no slot."""
+        fields = {
+            "peer": index_bits(self.peers),
+            "cls": index_bits(self.classes),
+            "control": self.control,
+        }
+        return stream.Signature(data.StructLayout(fields))
+
+    @property
+    def placement(self) -> data.StructLayout:
+        """A command's place in its packet."""
+        return data.StructLayout(
+            {
+                "peer": index_bits(self.peers),
+                "cls": index_bits(self.classes),
+                "slot": self.slot_bits,
+                "has_slot": 1,  # low for an urgent command
+                "first": 1,  # the packet's first command
+                "last": 1,  # and its last
+                "drains": 1,  # with `first`: high for every packet that empties its queue
+            }
+        )
+
+    @property
+    def beat(self) -> data.StructLayout:
+        """Part of a command on its way out. A command without data is one such beat."""
+        return data.StructLayout(
+            {
+                "place": self.placement,
+                "control": self.control,
+                "size": range(SLOT_BYTES + 1),  # the command's data bytes, in all its beats
+                "head": 1,  # the command's first beat
+                "tail": 1,  # and its last
+                "data": self.width,
+                "lane": range(self.lanes),  # the first byte of `data` that counts
+                "count": range(self.lanes + 1),
+            }
+        )
