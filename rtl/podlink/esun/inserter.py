@@ -6,11 +6,12 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from podlink.ethernet.format import VLAN_TAG_BYTES
 from podlink.lib.bits import view
 from podlink.lib.stream import SkidBuffer, Stream, fire, forward, packets
 
 from .header import HEADER_BYTES, FrameHeader
-from .wire import TAG_BYTES, build_header, whole_header_beats
+from .wire import build_header, whole_header_beats
 
 
 class HeaderInserter(wiring.Component):
@@ -76,7 +77,7 @@ class HeaderInserter(wiring.Component):
     ) -> None:
         """Drives the next beat: header or left-over bytes in its low lanes, then new payload."""
         beat = self.i.p
-        shift = self.shift + TAG_BYTES * tagged
+        shift = self.shift + VLAN_TAG_BYTES * tagged
         fitting = self.lanes - shift
         header = build_header(beat.header, self.ethertype, tagged=tagged)
         low = Mux(position[-1], header[-8 * shift :], previous.data[8 * fitting :])

@@ -6,14 +6,13 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from podlink.ethernet.format import FCS_BYTES, MIN_FRAME_BYTES, VLAN_TAG_BYTES
 from podlink.lib.bits import view
 from podlink.lib.counters import count, counter_layout
 from podlink.lib.stream import SkidBuffer, Stream, fire, forward, packets
 
 from .header import HEADER_BYTES, FrameHeader
-from .wire import TAG_BYTES, TAGGED_HEADER_BYTES, HeaderTap, parse_header
-
-_LEAST_FRAME_BYTES = 60
+from .wire import TAGGED_HEADER_BYTES, HeaderTap, parse_header
 
 
 class HeaderStripper(wiring.Component):
@@ -64,7 +63,7 @@ class HeaderStripper(wiring.Component):
 
         # A frame of one beat goes straight through, at the widths at which a frame can be one.
         direct = Signal()
-        if self.lanes >= _LEAST_FRAME_BYTES:
+        if self.lanes >= MIN_FRAME_BYTES - FCS_BYTES:
             m.d.comb += direct.eq(~waiting & tap.position[0] & beat.last)
         older = view(beat.shape(), name="older")
         tagged = Mux(direct, parsed.tagged, held_header.tagged)
@@ -76,7 +75,7 @@ class HeaderStripper(wiring.Component):
             ),
         ]
         with m.If(tagged):
-            self._compose(m, out.p, older, self.shift + TAG_BYTES)
+            self._compose(m, out.p, older, self.shift + VLAN_TAG_BYTES)
         with m.Else():
             self._compose(m, out.p, older, self.shift)
 

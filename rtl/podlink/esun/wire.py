@@ -4,21 +4,23 @@ from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 
+from podlink.ethernet.format import (
+    ETHERTYPE_OFFSET,
+    MAC_CONTROL_ETHERTYPE,
+    VLAN_ETHERTYPE,
+    VLAN_TAG_BYTES,
+)
 from podlink.lib.bits import reverse_bytes, view
 from podlink.lib.config import check_range
 from podlink.lib.stream import Stream, fire
 
 from .header import HEADER_BYTES, FrameHeader
 
-TAG_BYTES = 4
-TAGGED_HEADER_BYTES = HEADER_BYTES + TAG_BYTES
-VLAN_ETHERTYPE = 0x8100
-MAC_CONTROL_ETHERTYPE = 0x8808
+TAGGED_HEADER_BYTES = HEADER_BYTES + VLAN_TAG_BYTES
 
-# Byte offsets in a frame without a tag. A tag moves the last two back.
-SOURCE_AT = 6
-ETHERTYPE_AT = 12
-ESUN_AT = 14
+# Byte offsets in a frame without a tag. A tag moves the EtherType and all behind it.
+SOURCE_OFFSET = 6
+ESUN_OFFSET = 14
 
 
 def check_ethertype(config: Any) -> None:
@@ -50,18 +52,20 @@ def build_header(header: Any, ethertype: int, *, tagged: bool) -> Value:
 def parse_header(m: Module, frame: Value) -> tuple[Any, Signal]:
     """The :class:`FrameHeader` and the EtherType in the first 22 bytes of a frame."""
     header, ethertype = view(FrameHeader, name="parsed"), Signal(16)
-    tagged = field_at(frame, ETHERTYPE_AT, 2) == VLAN_ETHERTYPE
+    tagged = field_at(frame, ETHERTYPE_OFFSET, 2) == VLAN_ETHERTYPE
 
     def behind_tag(offset: int, size: int) -> Value:
-        return Mux(tagged, field_at(frame, offset + TAG_BYTES, size), field_at(frame, offset, size))
+        return Mux(
+            tagged, field_at(frame, offset + VLAN_TAG_BYTES, size), field_at(frame, offset, size)
+        )
 
     m.d.comb += [
         header.destination.eq(field_at(frame, 0, 6)),
-        header.source.eq(field_at(frame, SOURCE_AT, 6)),
+        header.source.eq(field_at(frame, SOURCE_OFFSET, 6)),
         header.tagged.eq(tagged),
-        header.tci.eq(Mux(tagged, field_at(frame, ETHERTYPE_AT + 2, 2), 0)),
-        header.esun.eq(behind_tag(ESUN_AT, 4)),
-        ethertype.eq(behind_tag(ETHERTYPE_AT, 2)),
+        header.tci.eq(Mux(tagged, field_at(frame, ETHERTYPE_OFFSET + 2, 2), 0)),
+        header.esun.eq(behind_tag(ESUN_OFFSET, 4)),
+        ethertype.eq(behind_tag(ETHERTYPE_OFFSET, 2)),
     ]
     return header, ethertype
 

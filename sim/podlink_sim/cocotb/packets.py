@@ -53,9 +53,9 @@ class PacketSource(_PacketPort):
     """Sends packets on the input stream ``prefix``, such as ``"s_axis"``.
 
     It leaves a gap before a beat with probability ``stall``. Whatever the stream's rules leave
-    open carries noise: gaps, unused lanes, ``tuser`` before the last beat and, unless
-    ``hold_sideband`` is set, the sideband after the first. ``sent`` lists the packets that have
-    left, with their times. A reset forgets the queue and the packet under way.
+    open carries noise: gaps, unused lanes and, unless ``hold_sideband`` is set, the sideband after
+    the first beat and ``tuser`` before the last. ``sent`` lists the packets that have left, with
+    their times. A reset forgets the queue and the packet under way.
     """
 
     def __init__(
@@ -113,7 +113,7 @@ class PacketSource(_PacketPort):
                 "tdata": int.from_bytes(chunk + noise.randbytes(lanes - len(chunk)), "little"),
                 "tkeep": (1 << len(chunk)) - 1,
                 "tlast": last,
-                "tuser": packet.bad if last else noise.getrandbits(1),
+                "tuser": packet.bad if last else not self.hold_sideband and noise.getrandbits(1),
             }
             yield {**sideband, **{name: int(framing[name]) for name in _FRAMING if name in pins}}
             if not self.hold_sideband:

@@ -1,0 +1,103 @@
+"""The part of a switch port that sends each frame its way."""
+
+from typing import Any, ClassVar
+
+from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from podlink.lib.bits import index_bits
+from podlink.lib.counters import count, counter_layout
+from podlink.lib.fifo import Fifo
+from podlink.lib.stream import Stream, fire, forward, packets
+
+from .config import SwitchConfig
+from .lookup import DROPS, Lookup
+from .routes import update_layout
+from .wire import TAGGED_HEADER_BYTES, HeaderTap, parse_header, whole_header_beats
+
+
+class Router(wiring.Component):
+    """Passes each frame on unchanged, with its output port and class beside it, or drops it.
+
+    A frame's beats wait in a short FIFO while its header is looked up.
+
+    Latency: ``config.lookup_latency`` cycles from the beat in which the header ends.
+    Throughput: 1 beat per cycle. While ``o`` is ready so is ``i``, and no gap is added to a frame.
+    Reset: the frames inside are lost. Drops: see ``COUNTERS``.
+    """
+
+    COUNTERS: ClassVar = DROPS
+
+    i: Stream
+    o: Stream
+    update: Any
+    class_map: Any
+    counters: Any
+
+    def __init__(self, config: SwitchConfig) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "i": In(packets(config.width)),
+                "o": Out(config.frames(dest=index_bits(config.ports))),
+                "update": In(update_layout(config)),
+                "class_map": In(config.class_map),
+                "counters": Out(counter_layout(self.COUNTERS)),
+            }
+        )
+
+    @staticmethod
+    def beats_inside(config: SwitchConfig) -> int:
+        """The most beats that the router holds while ``o`` is ready."""
+        return whole_header_beats(config.width) + config.lookup_latency
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.lookup = lookup = Lookup(self.config)
+        m.d.comb += [lookup.update.eq(self.update), lookup.class_map.eq(self.class_map)]
+        self._ask(m, lookup.i)
+        self._count(m, lookup.o)
+
+        # Every frame with a verdict, but for a lone one, has a beat waiting too. So the verdicts,
+        # which cannot be stalled, never run out of room before the beats do.
+        depth = self.beats_inside(self.config) + 1
+        m.submodules.beats = beats = Fifo(self.i.payload.shape(), depth)
+        m.submodules.verdicts = verdicts = Fifo(self._verdict(), depth)
+        forward(m, self.i, beats.i)
+        m.d.comb += [
+            verdicts.i.valid.eq(lookup.o.valid),
+            verdicts.i.p.dest.eq(lookup.o.p.dest),
+            verdicts.i.p.cls.eq(lookup.o.p.cls),
+            verdicts.i.p.drop.eq(lookup.o.p.drops.any()),
+        ]
+
+        verdict = verdicts.o.p
+        m.d.comb += [
+            self.o.valid.eq(beats.o.valid & verdicts.o.valid & ~verdict.drop),
+            self.o.payload.eq(Cat(beats.o.payload, verdict.dest, verdict.cls)),
+            beats.o.ready.eq(verdicts.o.valid & (verdict.drop | self.o.ready)),
+            verdicts.o.ready.eq(fire(beats.o) & beats.o.p.last),
+        ]
+        return m
+
+    def _verdict(self) -> data.StructLayout:
+        ports, classes = self.config.ports, self.config.classes
+        return data.StructLayout({"dest": index_bits(ports), "cls": index_bits(classes), "drop": 1})
+
+    def _ask(self, m: Module, query: Stream) -> None:
+        """Makes one query for each frame, once its header is complete or the frame has ended."""
+        tap = HeaderTap(m, self.i)
+        header, ethertype = parse_header(m, tap.frame(tap.final))
+        m.d.comb += [
+            query.valid.eq(fire(self.i) & tap.complete),
+            query.p.header.eq(header),
+            query.p.ethertype.eq(ethertype),
+            query.p.runt.eq(~tap.reaches(TAGGED_HEADER_BYTES - 1)),
+        ]
+
+    def _count(self, m: Module, verdict: Stream) -> None:
+        drops = Signal(len(DROPS))
+        m.d.sync += drops.eq(Mux(verdict.valid, verdict.p.drops, 0))
+        for index, name in enumerate(DROPS):
+            count(m, self.counters[name], drops[: index + 1] == 1 << index)
