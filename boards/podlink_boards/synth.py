@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from amaranth.back import rtlil
+from amaranth.back.rtlil import convert
 from amaranth.lib import wiring
 
 from podlink_flow import progress, tools
@@ -74,7 +74,7 @@ def _synthesise(component: wiring.Component, device: Target, folder: Path) -> di
     progress.step("synthesising")
     (folder / "core.v").write_text(to_verilog(component, _TOP))
     harness = Harness(_TOP, flat_ports(component))
-    (folder / "harness.il").write_text(rtlil.convert(harness, name="harness", emit_src=False))
+    (folder / "harness.il").write_text(convert(harness, name="harness", emit_src=False))
 
     flow, count = f"synth_{device.family} -top harness", "tee -q -o cells.json stat -json"
     rams = device.resources["block_rams"]
@@ -122,14 +122,12 @@ def _place_and_route(device: Target, seed: int, folder: Path) -> dict:
     progress.step(f"placing and routing on {device.part}")
     shutil.copyfile(constraint_file(device.constraints), folder / device.constraints)
     # The package's own script is on PATH only in an activated environment.
-    launcher = (
-        f"import sys; from yowasp_nextpnr_{device.family} import run_nextpnr_{device.family} as run;"
-        "sys.exit(run(sys.argv[1:]))"
-    )
+    name = f"nextpnr_{device.family}"
+    launcher = f"import sys, yowasp_{name} as y; sys.exit(y.run_{name}(sys.argv[1:]))"
     options = [*device.options, device.constraints, "--json", "netlist.json", "--seed", str(seed)]
     options += ["--timing-allow-fail", "--report", "report.json", "--quiet", "--log", "nextpnr.log"]
     try:
-        tools.run([sys.executable, "-c", launcher, *options], folder, name="nextpnr")
+        tools.run([sys.executable, "-P", "-c", launcher, *options], folder, name="nextpnr")
     except RunError:
         _check_placement(device, folder / "nextpnr.log")
         raise

@@ -45,7 +45,7 @@ TARGETS = {
 
 
 def constraint_file(name: str) -> Path:
-    """A file of constraints/, which lies in this package in a wheel and at the top of a checkout."""
+    """A file of constraints/, which is in this package in a wheel, and at a checkout's top."""
     package = Path(__file__).parent
     installed = package / "constraints" / name
     return installed if installed.exists() else package.parents[1] / "constraints" / name

@@ -6,16 +6,17 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 from unittest import mock
 
 from amaranth.back import verilog
-from amaranth.hdl import ClockDomain, Module, Signal
+from amaranth.hdl import ClockDomain, ClockSignal, Module, ResetSignal, Signal
 from amaranth.lib import wiring
 
 from . import __version__
 from .errors import InputError, RunError
 from .identifiers import check_module_name
-from .ports import Port, flat_ports
+from .ports import flat_ports
 from .recursion import call_deeply
 
 # How Amaranth and Yosys write Verilog trips these; none points at a fault in a design.
@@ -36,8 +37,7 @@ def to_verilog(component: wiring.Component, top: str, *, reset_low: bool = False
     The clock and reset are ``clk`` and ``rst``, or with ``reset_low``, ``aclk`` and ``aresetn``.
     """
     check_module_name(top)
-    ports = flat_ports(component)
-    m, pins = _wrap(component, ports, reset_low)
+    m, pins = wrap(component, reset_low=reset_low)
     names = [pin.name for pin in pins]
     if top in names:
         raise InputError(f"the name {top!r} is one of the core's ports; choose another")
@@ -63,20 +63,16 @@ def write_verilog(
     return source, waiver
 
 
-def _wrap(
-    component: wiring.Component, ports: Sequence[Port], reset_low: bool
-) -> tuple[Module, list[Signal]]:
-    """A module round ``component``, and its pins."""
+def wrap(component: wiring.Component, *, reset_low: bool = False) -> tuple[Module, list[Signal]]:
+    """A module round ``component``, and its pins: the clock, the reset and the flat ports."""
     m = Module()
-    domain = ClockDomain("sync")
-    m.domains += domain
-    m.submodules.core = component
+    m.domains.sync = ClockDomain()
+    m.submodules.core = cast(Any, component)  # the stubs give a Component no elaborate
     clock = Signal(name="aclk" if reset_low else "clk")
     reset = Signal(name="aresetn" if reset_low else "rst")
-    assert domain.rst is not None
-    m.d.comb += [domain.clk.eq(clock), domain.rst.eq(~reset if reset_low else reset)]
+    m.d.comb += [ClockSignal().eq(clock), ResetSignal().eq(~reset if reset_low else reset)]
     pins = [clock, reset]
-    for port in ports:
+    for port in flat_ports(component):
         pins.append(pin := Signal(port.width, name=port.name))
         m.d.comb += port.value.eq(pin) if port.is_input else pin.eq(port.value)
     return m, pins

@@ -16,7 +16,7 @@ from .cache import cache_dir, locked
 from .errors import RunError
 
 # What the packages ask for and podlink does not use: the user's own compiler, make, Python and
-# Perl serve Verilator, and Yosys draws no graphs here. Without them the download is a tenth.
+# Perl serve Verilator, and Yosys draws no graphs here. They are most of the download.
 _UNWANTED = r"(gxx|clangxx)\w*(-\w+)?|make|flex|perl|python(_abi)?|graphviz"
 
 # Verilator's makefile names the programs of the environment in which it was built.

@@ -1,5 +1,6 @@
 """Loads the user's Python files that register schedulers."""
 
+import ast
 import sys
 import traceback
 from os import PathLike
@@ -28,11 +29,10 @@ def load(path: str | PathLike[str]) -> None:
     sys.modules[module.__name__] = module
     _loaded[file] = key
     try:
-        exec(compile(source, file, "exec"), module.__dict__)
-    except (Exception, SystemExit) as error:
-        failure = blame(error) or InputError(f"{path}: {_describe(error)}")
+        _execute(source, file, module)
+    except InputError:
         del _loaded[file], sys.modules[module.__name__]
-        raise failure from error
+        raise
 
 
 def fingerprint() -> str:
@@ -46,9 +46,44 @@ def blame(error: BaseException) -> InputError | None:
     if isinstance(error, SyntaxError) and error.lineno:
         places.append((error.filename or "", error.lineno))
     for file, line in reversed(places):
-        if file in _loaded:
+        if file in _loaded and not isinstance(error, InputError):
             return InputError(f"{file}, line {line}: {_describe(error)}")
     return None
+
+
+def _execute(source: bytes, file: str, module: ModuleType) -> None:
+    """Runs a plugin and builds each scheduler that it registers. A failure registers none."""
+    from podlink.transport import SCHEDULERS
+
+    before, place = dict(SCHEDULERS), file
+    try:
+        exec(compile(source, file, "exec"), module.__dict__)
+        for name, policy in list(SCHEDULERS.items()):
+            if policy is not before.get(name):
+                place = f"{file}{_line_of(policy.__name__, source)}: scheduler {name!r}"
+                _elaborate(policy)
+    except (Exception, SystemExit) as error:
+        SCHEDULERS.clear()
+        SCHEDULERS.update(before)
+        raise blame(error) or InputError(f"{place}: {_describe(error)}") from error
+
+
+def _elaborate(policy: type) -> None:
+    """Finds now, in a moment, what would otherwise fail deep inside a long build."""
+    from amaranth.back.rtlil import convert
+
+    from podlink.transport import SchedulerConfig
+
+    from .export import wrap
+    from .recursion import call_deeply
+
+    m, pins = wrap(policy(SchedulerConfig(peers=4, slots=(16, 16), weights=(1, 1))))
+    call_deeply(lambda: convert(m, ports=pins))
+
+
+def _line_of(class_name: str, source: bytes) -> str:
+    classes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ClassDef))
+    return next((f", line {node.lineno}" for node in classes if node.name == class_name), "")
 
 
 def _describe(error: BaseException) -> str:

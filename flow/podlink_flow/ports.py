@@ -40,11 +40,16 @@ class Port:
 
 def flat_ports(component: wiring.Component) -> list[Port]:
     """The Verilog ports of ``component``, without its clock and reset."""
-    return list(_interface_ports("", component, component.signature))
+    return list(_interface_ports("", component, component.signature.members))
 
 
-def _interface_ports(prefix: str, interface: Any, signature: Any) -> Iterator[Port]:
-    for name, member in signature.members.items():
+def member_ports(component: wiring.Component, name: str) -> list[Port]:
+    """The Verilog ports that one member of ``component``'s signature becomes."""
+    return list(_interface_ports("", component, {name: component.signature.members[name]}))
+
+
+def _interface_ports(prefix: str, interface: Any, members: Any) -> Iterator[Port]:
+    for name, member in members.items():
         is_input = member.flow == wiring.In
         value = getattr(interface, name)
         numbered = [(f"{n:02}", v) for n, v in enumerate(value)] if member.dimensions else None
@@ -56,7 +61,8 @@ def _interface_ports(prefix: str, interface: Any, signature: Any) -> Iterator[Po
                 side = "s" if is_input else "m"
                 yield from _stream_ports(f"{prefix}{side}{number}_{role}", is_input, item)
             else:
-                yield from _interface_ports(f"{prefix}{name}{number}_", item, member.signature)
+                inner = member.signature.members
+                yield from _interface_ports(f"{prefix}{name}{number}_", item, inner)
 
 
 def _stream_ports(name: str, is_input: bool, port: Any) -> Iterator[Port]:

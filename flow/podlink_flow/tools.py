@@ -74,10 +74,9 @@ def compiler() -> list[str]:
 
 
 def activate() -> None:
-    """Puts the installed tools on this process's PATH, for programs that look for them there."""
-    folders = os.get_exec_path()
-    if str(bin_dir()) not in folders:
-        os.environ["PATH"] = os.pathsep.join([*folders, str(bin_dir())])
+    """Puts the installed tools first on this process's PATH, for programs that look there."""
+    others = [folder for folder in os.get_exec_path() if folder != str(bin_dir())]
+    os.environ["PATH"] = os.pathsep.join([str(bin_dir()), *others])
 
 
 def run(command: Sequence[str | Path], directory: Path | None = None, *, name: str = "") -> str:

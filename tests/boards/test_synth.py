@@ -1,0 +1,62 @@
+import json
+
+import pytest
+from amaranth.hdl import Module
+from amaranth.lib.wiring import In, Out
+
+from podlink.lib.ram import Ram
+from podlink_boards import synth as flow
+from podlink_boards.synth import synth
+from podlink_boards.targets import TARGETS
+from podlink_cli.main import main
+from podlink_flow.errors import RunError
+
+from ..flow.test_export import Shell
+
+
+def test_area_is_the_cores_alone_and_nothing_is_optimised_away(tmp_path):
+    def body(m: Module, self):
+        # The harness shifts a into b, so a flat netlist would merge these registers with its own.
+        m.d.sync += self.y.eq(self.a)
+        m.d.comb += self.z.eq(self.a & self.b)
+        m.submodules.ram = ram = Ram(16, 1024)
+        m.d.comb += [ram.write.en.eq(self.b[0]), ram.write.addr.eq(self.a)]
+        m.d.comb += [ram.write.data.eq(self.b), ram.read[0].addr.eq(self.b)]
+        m.d.comb += self.word.eq(ram.read[0].data)
+
+    members = {"a": In(16), "b": In(16), "y": Out(16), "z": Out(16), "word": Out(16)}
+    result = synth(Shell(members, body), directory=tmp_path)
+    assert (result.luts, result.flip_flops, result.block_rams) == (16, 16, 1)
+    assert 100 < result.fmax_mhz < 400
+    total, *_, end = result.critical_path.splitlines()[-2].split(maxsplit=2)
+    assert float(total) == pytest.approx(1000 / result.fmax_mhz, rel=0.03)
+    assert end.startswith("into word_captured")
+
+    log = (tmp_path / "nextpnr.log").read_text()
+    assert "constraining clock net 'clk' to 250.00 MHz" in log
+    assert log.count("constrained to Bel") == 3
+
+
+def test_the_command_reports_the_four_figures(capsys):
+    assert main(["synth", "crc32", "--set", "width=8", "--target", "ecp5", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert min(result["luts"], result["flip_flops"]) >= 32
+    assert result["block_rams"] == 0
+    assert result["fmax_mhz"] > 100
+
+
+def test_too_many_block_rams_are_named(monkeypatch):
+    target = TARGETS["ecp5"]
+    few = type(target.resources["block_rams"])("block RAMs", 3, {"DP16KD": 1})
+    monkeypatch.setitem(target.resources, "block_rams", few)
+    with pytest.raises(RunError, match=r"it needs 4 block RAMs, and LFE5U-85F speed 8 has 3"):
+        synth(Ram(72, 1024))
+
+
+def test_a_resource_that_runs_out_in_placement_is_named(tmp_path):
+    (log := tmp_path / "nextpnr.log").write_text(
+        "Info: \t          TRELLIS_FF:     900/  83640     1%\n"
+        "Info: \t        TRELLIS_COMB:   90210/  83640   107%\n"
+    )
+    with pytest.raises(RunError, match="needs 90,210 TRELLIS_COMB cells"):
+        flow._check_placement(TARGETS["ecp5"], log)
