@@ -1,0 +1,18 @@
+"""Run a bundled pod of four XPUs, and explain the result."""
+
+from argparse import ArgumentParser, Namespace
+
+from . import Outcome
+from .run import add_run_options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run_options(parser)
+
+
+def execute(args: Namespace) -> Outcome:
+    from podlink_sim.pod import demo
+    from podlink_sim.pod.report import explanation
+
+    result = demo(dict(args.settings), pcap=args.pcap, log=args.log, waves=args.waves)
+    return Outcome(result.as_dict(), explanation(result), result.ok)

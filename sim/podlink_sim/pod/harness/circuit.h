@@ -1,0 +1,119 @@
+// The compiled parts and the wires between them.
+//
+// No output of a part depends on an input within a cycle. So a cycle copies each wire once, from
+// outputs that the last edge left, and then clocks each part once, in any order.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <memory>
+#include <vector>
+
+#include "line.h"
+#include "part.h"
+
+class Circuit {
+public:
+    explicit Circuit(VerilatedContext* context) : context(context) {}
+
+    // Takes a line of the netlist, and says whether it was one that describes the circuit.
+    bool read(const Line& line) {
+        if (line.kind == "part") {
+            add_part(line.text("name"), line.text("library"));
+        } else if (line.kind == "wire") {
+            add_wire(line);
+        } else if (line.kind == "tie") {
+            const std::string& bits = line.text("bits");  // the lowest first
+            const Pin sink = pin(line.text("sink"));
+            const int at = line.integer("at");
+            for (size_t n = 0; n < bits.size(); n++) sink.set_bit(at + n, bits[n] == '1');
+        } else if (line.kind == "alias") {
+            pins[line.text("name")] = pin(line.text("pin"));
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    // The pin named `part.port`.
+    Pin pin(const std::string& name) const {
+        const auto found = pins.find(name);
+        if (found == pins.end()) throw std::runtime_error("the pod has no pin " + name);
+        return found->second;
+    }
+
+    void set_reset(bool level) const {
+        for (const auto& [name, part] : parts) part->pins.at("rst").set(level);
+    }
+
+    void copy_wires() const {
+        for (const auto& [sink, source] : narrow_wires) *sink = *source;
+        for (const auto& [sink, source, size] : wide_wires) std::memcpy(sink, source, size);
+        for (const Splice& splice : splices) {
+            for (int n = 0; n < splice.width; n++) {
+                splice.sink.set_bit(splice.at + n, splice.source.bit(splice.from + n));
+            }
+        }
+    }
+
+    void clock() const {
+        for (const auto& [name, part] : parts) part->clock();
+    }
+
+    // Lowers every clock. An output that follows an input shows here, and ends the run.
+    void settle() const {
+        std::vector<uint8_t> before;
+        for (const auto& [name, part] : parts) {
+            before.clear();
+            for (const auto& [port, pin] : part->pins) {
+                if (!pin.is_input) before.insert(before.end(), pin.bytes, pin.bytes + pin.storage());
+            }
+            part->settle();
+            const uint8_t* old = before.data();
+            for (const auto& [port, pin] : part->pins) {
+                if (pin.is_input) continue;
+                if (std::memcmp(old, pin.bytes, pin.storage())) {
+                    throw std::runtime_error(name + "." + port + " depends on an input within a "
+                                             "cycle, which an output of a part must not");
+                }
+                old += pin.storage();
+            }
+        }
+    }
+
+    std::vector<std::pair<std::string, std::unique_ptr<Part>>> parts;
+
+private:
+    struct Splice {  // a wire that covers only some bits of a pin
+        Pin sink, source;
+        int64_t at, from, width;
+    };
+
+    void add_part(const std::string& name, const std::string& library) {
+        void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+        void* const factory = handle ? dlsym(handle, "make_part") : nullptr;
+        if (!factory) throw std::runtime_error(dlerror());
+        Part* const part = reinterpret_cast<decltype(&make_part)>(factory)(context, name.c_str());
+        parts.emplace_back(name, part);
+        part->settle();
+        for (const auto& [port, pin] : part->pins) pins[name + "." + port] = pin;
+    }
+
+    void add_wire(const Line& line) {
+        const Splice wire{pin(line.text("sink")), pin(line.text("source")), line.integer("at"),
+                          line.integer("from"), line.integer("width")};
+        if (wire.width != wire.sink.width || wire.width != wire.source.width) {
+            splices.push_back(wire);
+        } else if (wire.width <= 8) {
+            narrow_wires.emplace_back(wire.sink.bytes, wire.source.bytes);
+        } else {
+            wide_wires.emplace_back(wire.sink.bytes, wire.source.bytes, wire.sink.storage());
+        }
+    }
+
+    VerilatedContext* context;
+    std::map<std::string, Pin> pins;
+    std::vector<std::pair<uint8_t*, const uint8_t*>> narrow_wires;
+    std::vector<std::tuple<uint8_t*, const uint8_t*, size_t>> wide_wires;
+    std::vector<Splice> splices;
+};

@@ -1,0 +1,39 @@
+// The records that Python and the harness exchange. records.py mirrors and explains them.
+#pragma once
+
+#include <cstdint>
+
+constexpr int kBlockBytes = 256;
+constexpr int kAddressBits = 57;
+
+enum Op : uint8_t { kRead, kWrite, kAtomic, kFetch };
+
+struct Request {
+    uint64_t address, data;
+    uint16_t xpu, target, size;
+    uint8_t op, atomic, is_signed, chase, hole_start, hole_size;
+};
+
+struct Outcome {
+    int64_t issued = -1, done = -1;
+    uint64_t data = 0, status = 0;
+};
+
+struct Execution {
+    uint64_t address, data;
+    uint16_t xpu, target, size;
+    uint8_t op, atomic, is_signed;
+};
+
+struct Extent {
+    uint64_t address, data;
+    uint32_t target, size;
+};
+
+struct Frame {
+    double cycle;
+    uint64_t data, size;
+};
+
+static_assert(sizeof(Request) == 32 && sizeof(Outcome) == 32 && sizeof(Execution) == 32);
+static_assert(sizeof(Extent) == 24 && sizeof(Frame) == 24);

@@ -1,0 +1,132 @@
+"""Puts a result into words."""
+
+import textwrap
+from collections.abc import Iterator
+
+from .result import Latency, Result
+from .scenario import Scenario
+
+_WIDTH = 92
+_LABEL = 14
+
+
+def report(result: Result) -> str:
+    """The report of ``podlink run``."""
+    rows = [
+        ("pod", _pod(result.scenario)),
+        ("workload", _workload(result.scenario)),
+        ("transactions", _transactions(result)),
+        (
+            "time",
+            f"{result.cycles:,} cycles, simulated at {result.cycles_per_second:,.0f} a second",
+        ),
+        ("goodput", f"{result.goodput_gbps:.4g} Gb/s per sender, {_share(result)} of line rate"),
+        ("latency, ns", _latency(result.latency_ns)),
+        ("in cycles", _latency(result.latency_cycles)),
+        ("wire", f"{result.frames:,} frames from XPUs, {_faults(result)}"),
+        ("counters", ", ".join(f"{name}={n:,}" for name, n in result.counters.items())),
+        ("ignored keys", ", ".join(result.ignored)),
+        ("result", _verdict(result)),
+    ]
+    indent = " " * _LABEL
+    lines = [_wrap(text, label.ljust(_LABEL), indent) for label, text in rows if text]
+    lines += [indent + problem for problem in result.problems]
+    return "\n".join([*lines, "", *map(_wrap, result.notes)])
+
+
+def explanation(result: Result) -> str:
+    """The report of ``podlink demo``: the same, and what it means."""
+    return "\n\n".join([_picture(result), report(result), *map(_wrap, _meaning(result))])
+
+
+def _wrap(text: str, first: str = "", rest: str = "") -> str:
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
+
+
+def _pod(scenario: Scenario) -> str:
+    pod, link = scenario.pod, scenario.link
+    return (
+        f"{pod.xpus} XPUs over {pod.fabric}, {pod.width} bits at {pod.clock_mhz:.10g} MHz; "
+        f"links of {link.gbps:.10g} Gb/s and {link.delay_ns:.10g} ns"
+    )
+
+
+def _workload(scenario: Scenario) -> str:
+    keys = scenario.workload
+    load = f"load {keys.load:g}, seed {scenario.seed}"
+    if keys.pattern == "trace":
+        return f"the trace {keys.trace}, {load}"
+    op = "read" if keys.pattern == "pointer-chase" else keys.op
+    return f"{keys.pattern}, {keys.count:,} {op} transactions per sender, size {keys.size}, {load}"
+
+
+def _transactions(result: Result) -> str:
+    text = f"{result.issued:,} issued, {result.completed:,} completed, {result.failed:,} failed"
+    if result.statuses:
+        text += " (" + ", ".join(f"{n:,} {name}" for name, n in result.statuses.items()) + ")"
+    return text + (f", {result.unfinished:,} unfinished" if result.unfinished else "")
+
+
+def _share(result: Result) -> str:
+    return f"{100 * result.efficiency:.3g}%"
+
+
+def _latency(latency: Latency) -> str:
+    if not latency.max:
+        return ""
+    return ", ".join(f"{name} {round(value, 1):.10g}" for name, value in vars(latency).items())
+
+
+def _faults(result: Result) -> str:
+    return (
+        f"{result.bit_errors:,} bit errors, {result.drops:,} drops, "
+        f"{result.link_replays:,} link replays, {result.retransmits:,} retransmits"
+    )
+
+
+def _verdict(result: Result) -> str:
+    if result.ok:
+        return "ok: 0 mismatches; every transaction ran once, in order, and every byte is right"
+    if result.mismatches:
+        return f"FAILED: {result.mismatches:,} mismatches with the reference memory"
+    if result.problems:
+        return "FAILED: the run ended early"
+    cause = "; nothing resends a lost packet" if result.bit_errors or result.drops else ""
+    return f"FAILED: {result.failed:,} transactions ended with an error, with 0 mismatches{cause}"
+
+
+def _picture(result: Result) -> str:
+    xpus = result.scenario.pod.xpus
+    rows = [
+        f"  XPU {n:<2} memory - SUE-T - ESUN - link ====|{' ESUN switch' * (n == 0):13}|"
+        for n in range(xpus)
+    ]
+    return "\n".join(rows)
+
+
+def _meaning(result: Result) -> Iterator[str]:
+    scenario = result.scenario
+    yield (
+        f"What happened: {scenario.pod.xpus} XPUs sent {result.issued:,} reads, writes and atomics "
+        "to each other's memory, contending for the same few blocks. Their SUE-T endpoints packed "
+        f"the commands and the answers into {result.frames:,} Ethernet frames, which crossed one "
+        "cut-through switch. The endpoints, the links and the switch were the exported Verilog, "
+        "simulated cycle by cycle."
+    )
+    if not result.ok:
+        yield "Something went wrong; the result above says what."
+        return
+    yield (
+        "How it was checked: each memory recorded what it ran, and a reference memory replayed "
+        "that. Every transaction ran exactly once and in issue order for its block, and every "
+        "returned byte and the final memory matched."
+    )
+    yield (
+        "How to read it: goodput counts payload alone. Headers, CRCs and gaps take the rest, and "
+        "weigh heavily on an atomic of a few bytes. Latency runs from a request to its response. "
+        f"The fastest took {result.latency_ns.min:.0f} ns, of which {4 * scenario.link.delay_ns:g} "
+        "were spent on the four wires there and back; the others also waited in queues."
+    )
+    yield "Next: podlink run --set workload.pattern=incast, or see docs/scenarios.md."

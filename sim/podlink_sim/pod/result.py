@@ -1,0 +1,133 @@
+"""What a run measured."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from podlink.memory.port import Status
+
+from .check import Findings
+from .records import OK
+from .scenario import FORMAT, Scenario
+from .simulate import Observed
+from .timing import Timing
+from .workload import Workload
+
+_STATUS_NAMES = {status.value: status.name.lower() for status in Status}
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Of the transactions that succeeded. All are 0 if none did."""
+
+    min: float = 0
+    p50: float = 0
+    p99: float = 0
+    max: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The keys of ``podlink run --json``. docs/scenarios.md defines each."""
+
+    ok: bool
+    fabric: str
+    cycles: int
+    issued: int
+    completed: int
+    failed: int
+    mismatches: int
+    goodput_gbps: float
+    efficiency: float
+    latency_ns: Latency
+    latency_cycles: Latency
+    bit_errors: int
+    link_replays: int
+    retransmits: int
+    drops: int
+    cycles_per_second: float
+    unfinished: int
+    senders: int
+    frames: int
+    statuses: dict[str, int]
+    counters: dict[str, int]
+    problems: list[str]
+    ignored: list[str]
+    notes: list[str]
+    scenario: Scenario
+    format: int = FORMAT
+
+    def as_dict(self) -> dict[str, Any]:
+        """The result in the plain types of JSON."""
+        result = asdict(self)
+        if trace := self.scenario.workload.trace:
+            result["scenario"]["workload"]["trace"] = str(trace)
+        return result
+
+
+def status_name(code: int) -> str:
+    """A response's status as logs and reports spell it."""
+    return _STATUS_NAMES.get(code, f"status_{code}")
+
+
+def summarize(
+    scenario: Scenario, workload: Workload, observed: Observed, findings: Findings
+) -> Result:
+    """Works out the result of a run that has been checked."""
+    outcomes, summary, timing = observed.outcomes, observed.summary, Timing(scenario)
+    issued, done = outcomes["issued"] >= 0, outcomes["done"] >= 0
+    good = done & (outcomes["status"] == OK)
+    cycles = int(outcomes["done"].max() - outcomes["issued"][issued].min()) if done.any() else 0
+    senders = len(np.unique(workload.requests["xpu"]))
+    bits = 8 * int(workload.requests["size"][good].sum(dtype=np.int64))
+    goodput = bits / timing.ns(cycles) / senders if cycles else 0.0
+    latency = _percentiles((outcomes["done"] - outcomes["issued"])[good])
+    codes, counts = np.unique(outcomes["status"][done & ~good], return_counts=True)
+    counters = _by_name(summary.counters)
+    return Result(
+        ok=bool(good.all()) and not findings.count and not summary.problems,
+        fabric=scenario.pod.fabric,
+        cycles=cycles,
+        issued=int(issued.sum()),
+        completed=int(good.sum()),
+        failed=int(counts.sum()),
+        mismatches=findings.count,
+        goodput_gbps=goodput,
+        efficiency=goodput / (scenario.link.gbps * scenario.pod.rails),
+        latency_ns=Latency(*map(timing.ns, latency)),
+        latency_cycles=Latency(*latency),
+        bit_errors=summary.totals.get("bit_errors", 0),
+        link_replays=counters.get("replays", 0),
+        retransmits=counters.get("retransmits", 0),
+        drops=sum(count for name, count in counters.items() if name.startswith("drop_")),
+        cycles_per_second=summary.totals["cycles"] / max(summary.seconds, 1e-9),
+        unfinished=int((~done).sum()),
+        senders=senders,
+        frames=summary.totals.get("frames", 0),
+        statuses={status_name(int(c)): int(n) for c, n in zip(codes, counts, strict=True)},
+        counters=counters,
+        problems=summary.problems + findings.messages,
+        ignored=scenario.ignored,
+        notes=[
+            *workload.notes,
+            f"Time is cycles at {scenario.pod.clock_mhz:.10g} MHz plus the stated delays. "
+            "It is not a measurement of silicon.",
+        ],
+        scenario=scenario,
+    )
+
+
+def _percentiles(cycles: Any) -> list[int]:
+    if not len(cycles):
+        return []
+    return [int(n) for n in np.percentile(cycles, [0, 50, 99, 100], method="inverted_cdf")]
+
+
+def _by_name(pins: dict[str, int]) -> dict[str, int]:
+    """The counters that are not 0, each summed over all parts."""
+    totals: Counter[str] = Counter()
+    for pin, count in pins.items():
+        totals[pin.partition(".")[2].partition("_")[2]] += count
+    return dict(sorted((+totals).items()))

@@ -1,0 +1,96 @@
+"""Runs a scenario from start to end."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from podlink_flow import progress
+from podlink_flow.errors import InputError
+
+from .check import check
+from .ethernet_pod import ethernet_pod
+from .outputs import check_writable, write_capture, write_log
+from .patterns import generate
+from .result import Result, summarize
+from .scenario import MAX_CYCLES, Scenario
+from .scenario_file import load_scenario
+from .simulate import simulate
+from .timing import Timing
+from .trace import read_trace
+from .workload import Workload
+
+File: TypeAlias = str | PathLike[str] | None
+
+DEMO = Path(__file__).with_name("demo.toml")
+
+FABRICS = {"esun": ethernet_pod}
+
+
+def run(
+    scenario: Scenario | File = None,
+    settings: Mapping[str, object] | None = None,
+    *,
+    pcap: File = None,
+    log: File = None,
+    waves: File = None,
+) -> Result:
+    """Simulates one pod, checks every transaction, and writes the files that are named.
+
+    ``scenario`` is a ``Scenario``, or a file and ``settings`` as for :func:`load_scenario`.
+    A run in which transactions fail returns a result that is not ``ok``. Bad input raises
+    ``InputError``, and a build that fails raises ``RunError``.
+    """
+    source = None
+    if not isinstance(scenario, Scenario):
+        source, scenario = _path(scenario), load_scenario(scenario, settings)
+    elif settings:
+        raise InputError("settings change a scenario file; change a Scenario with replace()")
+    pcap, log, waves = _path(pcap), _path(log), _path(waves)
+    inputs = {"scenario": source, "trace": scenario.workload.trace}
+    check_writable({"capture": pcap, "log": log, "waves": waves}, inputs)
+    if waves and waves.suffix.lower() == ".fst":
+        progress.step(f"{waves} will hold VCD, whatever its name; vcd2fst converts it")
+    workload = prepare(scenario)
+    in_flight = np.minimum(np.bincount(workload.requests["xpu"]), scenario.workload.outstanding)
+    pod = FABRICS[scenario.pod.fabric](scenario, int(in_flight.sum()), capture=pcap is not None)
+    with simulate(scenario, pod, workload, waves=waves) as observed:
+        if log:
+            write_log(log, workload, observed)
+        if pcap:
+            write_capture(pcap, Timing(scenario), observed)
+        return summarize(scenario, workload, observed, check(workload, observed))
+
+
+def demo(
+    settings: Mapping[str, object] | None = None,
+    *,
+    pcap: File = None,
+    log: File = None,
+    waves: File = None,
+) -> Result:
+    """Runs the bundled pod, in which four XPUs read, write and run atomics on each other."""
+    return run(DEMO, settings, pcap=pcap, log=log, waves=waves)
+
+
+def prepare(scenario: Scenario) -> Workload:
+    """The workload of ``scenario``. Raises ``InputError`` if it could never end in time."""
+    keys = scenario.workload
+    if keys.pattern == "trace" and keys.trace:
+        workload = read_trace(keys.trace, scenario.pod.xpus)
+    else:
+        workload = generate(scenario)
+    most_bytes = np.bincount(workload.requests["xpu"], workload.requests["size"]).max()
+    cycles = most_bytes / (keys.load * Timing(scenario).bytes_per_cycle)
+    if cycles > MAX_CYCLES:
+        raise InputError(
+            f"the workload needs {cycles:.2g} cycles, and a run has at most {MAX_CYCLES:.2g}; "
+            "raise workload.load or link.gbps, or send less"
+        )
+    return workload
+
+
+def _path(file: File) -> Path | None:
+    return None if file is None else Path(file)

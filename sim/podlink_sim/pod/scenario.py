@@ -1,0 +1,161 @@
+"""A scenario: the pod and the workload of one run. docs/scenarios.md explains each key."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from podlink.lib.config import WIDTHS
+from podlink.transport import SCHEDULERS
+
+from .rules import BadKeyError, Rule, choice, file, number, whole
+
+FORMAT = 1
+"""The version of the scenario and result formats. New keys leave it alone."""
+
+MAX_TRANSACTIONS = 20_000_000
+MAX_CYCLES = 1_000_000_000
+POINTER_BYTES = 8
+
+_LATER_FABRICS = ("ufh", "udp", "sue", "sue-lite", "ualoe", "ualink", "rdma")
+_PATTERNS = ("uniform", "pair", "exchange", "all-to-all", "incast", "pointer-chase", "trace")
+_COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PodKeys:
+    fabric: str = choice("esun", ["esun"], later=_LATER_FABRICS)
+    xpus: int = whole(4, 2, 16)
+    rails: int = whole(1, 1, 1, later_high=16)
+    width: int = choice(512, WIDTHS)
+    clock_mhz: float = number(1000, 1, 20_000)
+    memory_latency_ns: float = number(0, 0, 100_000)
+    memory_jitter_ns: float = number(0, 0, 100_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkKeys:
+    gbps: float = number(400, 0.1, 10_000)
+    delay_ns: float = number(20, 0, 100_000)
+    bit_error_rate: float = number(0.0, 0, 0.01)
+    retry: bool = choice(False, [False], later=[True])
+    flow_control: str = choice("credits", ["credits", "none"], later=["pfc"])
+    short_gap: bool = choice(False, [False], later=[True])
+    replay_bytes: int = whole(0, 0, 1 << 24)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SwitchKeys:
+    buffer_bytes: int = whole(32768, 8192, 1 << 18)
+    extra_latency_ns: float = number(0, 0, 100_000)
+    tiers: int = whole(1, 1, 1, later_high=2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransportKeys:
+    retransmit: bool = choice(False, [False], later=[True])
+    ack: str = choice("operational", ["operational"], later=["delivery"])
+    max_commands: int = whole(16, 1, 16)
+    scheduler: str = choice("round-robin", SCHEDULERS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadKeys:
+    pattern: str = choice("uniform", _PATTERNS, later=_COLLECTIVES)
+    op: str = choice("write", ["write", "read", "atomic", "mixed"])
+    size: int = whole(256, 1, 256)
+    count: int = whole(1000, 1, MAX_TRANSACTIONS)
+    stride: int = whole(256, 0, 1 << 44)
+    load: float = number(1.0, 1e-6, 1)
+    outstanding: int = whole(256, 1, 2048)
+    holes: float = number(0.0, 0, 1)
+    trace: Path | None = file()  # noqa: RUF009
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """Every key of a scenario file, by section. A bad value raises ``InputError``."""
+
+    format: int = whole(FORMAT, FORMAT, FORMAT)
+    seed: int = whole(1, 0, 2**64 - 1)
+    pod: PodKeys = field(default_factory=PodKeys)
+    link: LinkKeys = field(default_factory=LinkKeys)
+    switch: SwitchKeys = field(default_factory=SwitchKeys)
+    transport: TransportKeys = field(default_factory=TransportKeys)
+    workload: WorkloadKeys = field(default_factory=WorkloadKeys)
+
+    def __post_init__(self) -> None:
+        for key, rule in RULES.items():
+            rule.check(key, self[key])
+        self._check_line_rate()
+        self._check_workload()
+
+    def __getitem__(self, key: str) -> Any:
+        """The value of a key such as ``link.gbps``."""
+        return attrgetter(key)(self)
+
+    @property
+    def senders(self) -> range:
+        """The XPUs that a generated pattern makes send."""
+        xpus = self.pod.xpus
+        few = {"pair": range(1), "exchange": range(2), "incast": range(1, xpus)}
+        return few.get(self.workload.pattern, range(xpus))
+
+    @property
+    def ignored(self) -> list[str]:
+        """The keys that have no effect with this fabric and workload."""
+        unused = {
+            "trace": ["op", "size", "count", "stride", "holes"],
+            "pointer-chase": ["op", "outstanding", "holes", "trace"],
+        }
+        writes = self.workload.op in ("write", "mixed")
+        names = unused.get(self.workload.pattern, ["trace"] if writes else ["holes", "trace"])
+        return ["link.replay_bytes", *(f"workload.{name}" for name in names)]
+
+    def _check_line_rate(self) -> None:
+        gbps, width, clock = self.link.gbps, self.pod.width, self.pod.clock_mhz
+        if (needed := round(gbps * 1000 / width, 9)) > clock:
+            raise BadKeyError(
+                f"link.gbps = {gbps:.10g} is more than {width} bits carry at {clock:.10g} MHz; it "
+                f"needs pod.clock_mhz = {needed:.15g}, or else link.gbps can be at most "
+                f"{width * clock / 1000:.10g}",
+                *("link.gbps", "pod.width", "pod.clock_mhz"),
+            )
+
+    def _check_workload(self) -> None:
+        workload = self.workload
+        if workload.pattern == "trace":
+            if workload.trace is None:
+                problem = "the pattern 'trace' needs workload.trace, the name of a CSV file"
+                raise BadKeyError(problem, "workload.pattern")
+            return
+        if workload.pattern == "pointer-chase" and workload.size < POINTER_BYTES:
+            raise BadKeyError(
+                f"workload.size must be from {POINTER_BYTES} to 256 in a pointer chase, so that a "
+                f"read holds a pointer, not {workload.size}",
+                "workload.size",
+            )
+        if workload.count > (most := MAX_TRANSACTIONS // len(self.senders)):
+            raise BadKeyError(
+                f"workload.count must be at most {most} with {len(self.senders)} senders, since a "
+                f"run holds {MAX_TRANSACTIONS} transactions, not {workload.count}",
+                "workload.count",
+            )
+        if workload.count * workload.stride > 2**56:
+            problem = "workload.count times workload.stride must be at most 2^56, for addresses"
+            raise BadKeyError(f"{problem} to fit their 57 bits", "workload.stride")
+
+
+def _rules(keys: Any, prefix: str = "") -> Iterator[tuple[str, Rule]]:
+    for key in fields(keys):
+        if "rule" in key.metadata:
+            yield prefix + key.name, key.metadata["rule"]
+        else:
+            yield from _rules(key.type, f"{key.name}.")
+
+
+RULES = dict(_rules(Scenario))
+"""The rule of every key, by its full name."""
+
+SECTIONS: dict[str, Any] = {key.name: key.type for key in fields(Scenario) if not key.metadata}

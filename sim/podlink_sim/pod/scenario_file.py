@@ -1,0 +1,193 @@
+"""Reads a scenario from a TOML file and from ``--set``."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from podlink.transport import SCHEDULERS
+from podlink_flow.errors import InputError
+
+from .rules import BadKeyError
+from .scenario import RULES, SECTIONS, Scenario
+from .text import nearest, open_text, quote
+
+MAX_CHARACTERS = 1 << 20
+
+_BOOLEAN = re.compile(r"(?im)^([^#=\n]+=\s*)(true|false)\b")
+_ODD_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|[^\S\n\t]""")  # outside quotes
+_HEADING = re.compile(r"\s*\[+([^\]]+)\]")
+_ASSIGNMENT = re.compile(r"\s*([^#=]+)=")
+
+
+@dataclass(frozen=True)
+class _Setting:
+    key: str
+    value: Any
+    origin: str  # for messages
+
+
+def load_scenario(
+    path: str | PathLike[str] | None = None, settings: Mapping[str, object] | None = None
+) -> Scenario:
+    """The scenario in the file ``path``, or the default one, changed by ``settings``.
+
+    ``settings`` maps keys such as ``link.delay_ns`` to values, or to their text as ``--set`` takes
+    it. Raises ``InputError`` with the file, the line, the key and what it allows.
+    """
+    path = None if path is None else Path(path)
+    folder = path.parent if path else Path()
+    given = {setting.key: setting for setting in _file_settings(path)} if path else {}
+    for key, value in (settings or {}).items():
+        setting = _override(key, value, folder)
+        given[setting.key] = setting
+    try:
+        return _assemble({key: setting.value for key, setting in given.items()})
+    except BadKeyError as error:
+        origin = next((given[key].origin for key in error.keys if key in given), path)
+        raise InputError(f"{origin}: {error}") from None
+
+
+def _assemble(values: Mapping[str, Any]) -> Scenario:
+    sections: dict[str, dict[str, Any]] = {name: {} for name in ("", *SECTIONS)}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        sections[section][name] = value
+    return Scenario(**sections[""], **{name: SECTIONS[name](**sections[name]) for name in SECTIONS})
+
+
+def _file_settings(path: Path) -> Iterator[_Setting]:
+    text = _read(path)
+    try:
+        table = tomllib.loads(_BOOLEAN.sub(lambda found: found[1] + found[2].lower(), text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(_syntax_message(path, text, error)) from None
+    lines, seen = _key_lines(text), set()
+    for key, value in _leaves(table):
+        line = lines.get(key) or lines.get(key.partition(".")[0])
+        origin = f"{path}, line {line}" if line else str(path)
+        _check_known(key, origin)
+        if key in seen:
+            raise InputError(f"{origin}: {key} is set twice")
+        seen.add(key)
+        yield _Setting(key, _convert(key, value, path.parent), origin)
+
+
+def _read(path: Path) -> str:
+    with open_text(path, "scenario") as file:
+        text = file.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path}: a scenario has at most {MAX_CHARACTERS} characters")
+    text = text.rstrip("\x1a")  # DOS's end-of-file mark
+    return _ODD_SPACE.sub(lambda found: found[1] or " ", text)
+
+
+def _syntax_message(path: Path, text: str, error: Exception) -> str:
+    found = re.search(r"(.*) \(at (?:line (\d+).*|end of document)\)", str(error))
+    if not found:
+        return f"{path}: not valid TOML: a value is too long or nested too deeply"
+    lines = text.rstrip().split("\n")
+    number = min(int(found[2] or len(lines)), len(lines))
+    line = quote(lines[number - 1].strip())
+    return (
+        f"{path}, line {number}: not valid TOML ({found[1]}) in {line}; "
+        'a line is [section], key = 1, key = "text" or # comment'
+    )
+
+
+def _leaves(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        name = _fold(name)
+        if isinstance(value, dict) and name not in RULES and (value or name in SECTIONS):
+            yield from ((f"{name}.{_fold(inner)}", item) for inner, item in value.items())
+        else:
+            yield name, value
+
+
+def _key_lines(text: str) -> dict[str, int]:
+    """The line of each section and key. The TOML parser does not tell."""
+    lines, section = {}, ""
+    for number, line in enumerate(text.split("\n"), 1):
+        if heading := _HEADING.match(line):
+            lines[_fold(heading[1])] = number
+            section = _fold(heading[1]) + "."
+        elif assignment := _ASSIGNMENT.match(line):
+            lines[section + _fold(assignment[1])] = number
+    return lines
+
+
+def _fold(key: str) -> str:
+    """A key without regard to letter case, quotes, spaces and hyphens."""
+    names = (name.strip().strip("\"'").strip() for name in key.lower().split("."))
+    return ".".join(re.sub(r"[\s-]+", "_", name) for name in names)
+
+
+def _check_known(key: str, origin: str) -> None:
+    if key in RULES:
+        return
+    if key in SECTIONS:
+        keys = ", ".join(known for known in RULES if known.startswith(f"{key}."))
+        raise InputError(f"{origin}: {key} is a section, written [{key}], with the keys {keys}")
+    if "." not in key and nearest(key, [*SECTIONS, *_by_last_name()]) in SECTIONS:
+        known = f"[{nearest(key, SECTIONS)}]"
+    else:
+        known = _by_last_name()[nearest(key.rpartition(".")[2], _by_last_name())]
+    raise InputError(f"{origin}: unknown key {quote(key)}; the nearest known one is {known}")
+
+
+def _by_last_name() -> dict[str, str]:
+    return {key.rpartition(".")[2]: key for key in RULES}
+
+
+def _override(key: str, value: Any, folder: Path) -> _Setting:
+    key = _fold(key)
+    _check_known(key, "--set")
+    kind = RULES[key].kind
+    if isinstance(value, str):
+        value = _parse(value.strip(), kind)
+    if kind is Path and isinstance(value, str | PathLike):
+        # A shell completes names from the present folder, so look there too.
+        with suppress(OSError, ValueError):
+            if not (folder / value).exists() and Path(value).exists():
+                folder = Path()
+    return _Setting(key, _convert(key, value, folder), "--set")
+
+
+def _parse(text: str, kind: type) -> Any:
+    """The value of ``text`` on a command line, or the text if it is not of this kind."""
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
+        text = text[1:-1]
+    if kind is bool:
+        return {"true": True, "false": False}.get(text.lower(), text)
+    if kind in (int, float):
+        for parse in (int, lambda digits: int(digits, 0), float):
+            with suppress(ValueError):
+                return parse(text)
+    return text
+
+
+def _convert(key: str, value: Any, folder: Path) -> Any:
+    """``value`` in its key's own spelling and type, as far as that loses nothing."""
+    kind = RULES[key].kind
+    if kind is Path and isinstance(value, str | PathLike) and str(value).strip():
+        return folder / str(value).strip()
+    if kind is str and isinstance(value, str):
+        return _spelling(key, value.strip())
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return value
+    if isinstance(value, Integral) or (kind is int and float(value).is_integer()):
+        return int(value)  # pyright: ignore
+    return float(value)
+
+
+def _spelling(key: str, text: str) -> str:
+    folded = _fold(text).replace("_", "-")
+    if key == "transport.scheduler" and text not in SCHEDULERS:
+        return next((name for name in SCHEDULERS if _fold(name) == _fold(text)), text)
+    rule = RULES[key]
+    return folded if not rule.holds(text) and (rule.holds(folded) or rule.later(folded)) else text

@@ -1,0 +1,65 @@
+"""A scenario's times and rates, in cycles."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from .scenario import Scenario
+
+_LEAST_TIMEOUT = 20_000
+_PIPELINE_CYCLES = 200  # more than the cores add to a round trip
+_TRANSACTION_BYTES = 600  # more than one transaction and its answer take on a wire
+_FRAME_BYTES = 4700
+_RESERVED_BYTES = 8192  # more of a buffer than the credits keep in reserve
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A wire counts ticks, of which a cycle and a byte both last a whole number."""
+
+    scenario: Scenario
+
+    @property
+    def bytes_per_cycle(self) -> Fraction:
+        rate = Fraction(self.scenario.link.gbps) * 125 / Fraction(self.scenario.pod.clock_mhz)
+        return rate.limit_denominator(1_000_000)
+
+    @property
+    def cycle_ticks(self) -> int:
+        least = self.bytes_per_cycle.numerator
+        return least * math.ceil(1000 / least)  # fine enough for delays
+
+    @property
+    def byte_ticks(self) -> int:
+        return int(self.cycle_ticks / self.bytes_per_cycle)
+
+    def ticks(self, ns: float) -> int:
+        return round(ns * self.scenario.pod.clock_mhz / 1000 * self.cycle_ticks)
+
+    def cycles(self, ns: float) -> int:
+        """The cycles that cover ``ns``."""
+        return -(-self.ticks(ns) // self.cycle_ticks)
+
+    def ns(self, cycles: float) -> float:
+        return cycles * 1000 / self.scenario.pod.clock_mhz
+
+    @property
+    def crossing(self) -> int:
+        """More cycles than a largest frame and its answer take to cross an idle pod."""
+        wires = 4 * self.scenario.link.delay_ns + 2 * self.scenario.switch.extra_latency_ns
+        frames = math.ceil(4 * _FRAME_BYTES / self.bytes_per_cycle)
+        return self.cycles(wires) + frames + _PIPELINE_CYCLES
+
+    def timeout(self, in_flight: int) -> int:
+        """More cycles than a transaction can take, with ``in_flight`` in the pod and none lost.
+
+        At worst it waits behind all the others: on one wire, for credits that come back a
+        buffer at a time, and for a memory that serves only a few at once.
+        """
+        pod = self.scenario.pod
+        memory = self.cycles(pod.memory_latency_ns + pod.memory_jitter_ns)
+        usable_buffer = max(self.scenario.switch.buffer_bytes - _RESERVED_BYTES, _TRANSACTION_BYTES)
+        wire = _TRANSACTION_BYTES / self.bytes_per_cycle
+        credits = self.crossing * _TRANSACTION_BYTES / usable_buffer
+        queue = in_flight * (wire + credits + memory / 16)
+        return max(_LEAST_TIMEOUT, math.ceil(queue) + 2 * (self.crossing + memory))
