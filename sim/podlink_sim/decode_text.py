@@ -1,0 +1,100 @@
+"""The readable form of decoded frames."""
+
+import enum
+from collections.abc import Iterable, Iterator
+
+from podlink.memory.port import AtomicOp
+
+from .codecs import Opcode, ReturnCode
+from .decode import Fields
+
+_SHOWN_BYTES = 16
+_DATA_TYPES = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "i128", "u128", "f32", "f64")
+_PACKET_NUMBERS = ("psn", "ack_psn", "cack_psn", "nack_psn", "expected_psn", "rev_cack", "code")
+_PACKET_FLAGS = (
+    "ar",
+    "retx",
+    "syn",
+    "ecn_echo",
+    "retx_echo",
+    "probe",
+    "please_close",
+    "please_clear",
+)
+
+
+def describe(frames: Iterable[Fields]) -> Iterator[str]:
+    """Lines of text for each frame, and then a count."""
+    total = damaged = 0
+    for frame in frames:
+        yield _summary(frame)
+        yield from (f"    {line}" for line in _details(frame))
+        total += 1
+        damaged += (
+            "error" in frame or frame["crc_ok"] is False or frame["fcs"] in ("bad", "poisoned")
+        )
+    yield f"{total:,} frame{'s' * (total != 1)}, {damaged:,} damaged or malformed"
+
+
+def _summary(frame: Fields) -> str:
+    words = [f"#{frame['number']}"]
+    if frame["time_ns"] is not None:
+        words.append(f"{frame['time_ns']:,} ns")
+    if "source" in frame:
+        words.append(f"{frame['source']} > {frame['destination']}")
+    words += [f"{frame['length']} bytes", f"FCS {frame['fcs'] or 'absent'}"]
+    if frame["crc_ok"] is not None:
+        words.append("CRC good" if frame["crc_ok"] else "CRC bad")
+    return "  ".join(words)
+
+
+def _details(frame: Fields) -> Iterator[str]:
+    if (tci := frame.get("tci")) is not None:
+        yield f"VLAN id={tci & 0xFFF} priority={tci >> 13}"
+    if esun := frame.get("esun"):
+        label = f"{esun['flow_label']:#06x}" if esun["flow_valid"] else "none"
+        yield "ESUN cos={cos} ecn={ecn} ttl={ttl} user={user} label={0}".format(label, **esun)
+    if frame.get("type") == "cc_update":
+        counts = enumerate(frame["consumed"], frame["first_vc"])
+        yield " ".join(["CC_Update", *(f"vc{vc}={count}" for vc, count in counts if count)])
+    elif "type" in frame:
+        yield _packet(frame)
+    elif frame["encapsulation"] == "mac-control":
+        yield "MAC control"
+    elif frame["encapsulation"] == "other" and "ethertype" in frame:
+        yield f"EtherType {frame['ethertype']:#06x}: not ESUN"
+    yield from (f"  {_command(command)}" for command in frame.get("commands", ()))
+    for response in frame.get("responses", ()):
+        yield f"  {_name(ReturnCode, response['code'])} {_data(response['data'])}".rstrip()
+    if "error" in frame:
+        yield f"cannot decode: {frame['error']}"
+
+
+def _packet(frame: Fields) -> str:
+    words = [frame["type"], f"spdcid={frame['spdcid']:#x}", f"dpdcid={frame['dpdcid']:#x}"]
+    words += [f"{key}={frame[key]:#x}" for key in _PACKET_NUMBERS if frame.get(key) is not None]
+    if frame.get("clear_offset"):
+        words.append(f"clear_offset={frame['clear_offset']}")
+    return " ".join(words + [flag for flag in _PACKET_FLAGS if frame.get(flag)])
+
+
+def _command(command: Fields) -> str:
+    words = [_name(Opcode, command["opcode"])]
+    if atomic := command["atomic"]:
+        data_type = dict(enumerate(_DATA_TYPES)).get(atomic["data_type"])
+        words += [_name(AtomicOp, atomic["operation"]), data_type or f"{atomic['data_type']:#04x}"]
+    words.append(f"{command['length']} bytes at {command['address']:#x}")
+    words += [f"{key}={command[key]}" for key in ("job", "dc", "ie", "extension") if command[key]]
+    return " ".join([*words, _data(command["data"])]).rstrip()
+
+
+def _data(digits: str) -> str:
+    more = "..." * (len(digits) > 2 * _SHOWN_BYTES)
+    return f"data={digits[: 2 * _SHOWN_BYTES]}{more}" if digits else ""
+
+
+def _name(codes: type[enum.Enum], code: int) -> str:
+    try:
+        return codes(code).name.lower()
+    except ValueError:
+        return f"{code:#04x}"
