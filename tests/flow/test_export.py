@@ -7,7 +7,7 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles
+from cocotb.triggers import ClockCycles, Timer
 
 from podlink.lib.fifo import Fifo
 from podlink.lib.stream import packets
@@ -116,6 +116,25 @@ def test_the_waiver_covers_its_own_file_only(tmp_path):
 
 
 @cocotb.test(timeout_time=1, timeout_unit="us")
+async def every_field_is_driven(dut):
+    for choose in (0, 1, 0):
+        dut.choose.value, dut.a.value = choose, 0b10
+        await Timer(1, "ns")
+        assert dut.y.value == 0b1_10_00 | 0b11 * choose
+
+
+def test_a_signal_that_is_part_constant_and_part_conditional(tmp_path):
+    def body(m, self):
+        m.d.comb += [self.y[4].eq(1), self.y[2:4].eq(self.a)]
+        with m.If(self.choose):
+            m.d.comb += self.y[:2].eq(0b11)
+
+    members = {"choose": In(1), "a": In(2), "y": Out(5)}
+    runner.run_bench(Shell(members, body), __name__, tmp_path, tests="every_field")
+    assert "always" not in (tmp_path / "dut.v").read_text()
+
+
+@cocotb.test(timeout_time=1, timeout_unit="us")
 async def counts_only_while_aresetn_is_high(dut):
     Clock(dut.aclk, 1, "ns").start()
     for aresetn, count in ((0, 0), (1, 5), (0, 0)):
@@ -131,4 +150,4 @@ def test_reset_low(tmp_path, monkeypatch):
         m.d.comb += self.count.eq(count)
 
     monkeypatch.setattr(runner, "write_verilog", lambda *a: write_verilog(*a, reset_low=True))
-    runner.run_bench(Shell({"count": Out(8)}, body), __name__, tmp_path)
+    runner.run_bench(Shell({"count": Out(8)}, body), __name__, tmp_path, tests="aresetn")
