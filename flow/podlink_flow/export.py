@@ -9,15 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
-from amaranth.back.rtlil import convert
 from amaranth.hdl import ClockDomain, ClockSignal, Module, ResetSignal, Signal
 from amaranth.lib import wiring
 
 from . import __version__, tools
 from .errors import InputError
 from .identifiers import check_module_name
+from .netlist import to_rtlil
 from .ports import flat_ports
-from .recursion import call_deeply
 
 # How Amaranth and Yosys write Verilog trips these; none points at a fault in a design.
 LINT_WAIVERS = {
@@ -91,8 +90,7 @@ def wrap(component: wiring.Component, *, reset_low: bool = False) -> tuple[Modul
 
 
 def _convert(m: Module, top: str, pins: Sequence[Signal]) -> str:
-    ports = [(pin.name, pin, None) for pin in pins]
-    netlist = call_deeply(lambda: convert(m, top, ports=ports, emit_src=False))
+    netlist = to_rtlil(m, top, pins)
     with TemporaryDirectory(prefix="podlink-") as name:
         folder = Path(name)
         (folder / "core.il").write_text(_ENUM_ATTRIBUTE.sub("", netlist), encoding="utf-8")

@@ -70,15 +70,13 @@ def _execute(source: bytes, file: str, module: ModuleType) -> None:
 
 def _elaborate(policy: type) -> None:
     """Finds now, in a moment, what would otherwise fail deep inside a long build."""
-    from amaranth.back.rtlil import convert
-
     from podlink.transport import SchedulerConfig
 
     from .export import wrap
-    from .recursion import call_deeply
+    from .netlist import to_rtlil
 
     m, pins = wrap(policy(SchedulerConfig(peers=4, slots=(16, 16), weights=(1, 1))))
-    call_deeply(lambda: convert(m, ports=pins))
+    to_rtlil(m, "scheduler", pins)
 
 
 def _line_of(class_name: str, source: bytes) -> str:

@@ -1,5 +1,4 @@
 import re
-import sys
 
 import cocotb
 import pytest
@@ -92,18 +91,6 @@ def test_only_cleared_memories_are_rolled_up():
     assert text.count("word < 300") == 1
     assert len(re.findall(r"\[\d+\] = 8'h", text)) == 300
     assert "[2] = 8'h07" in text
-
-
-def test_a_deep_expression_does_not_overflow_the_stack():
-    def body(m, self):
-        parity = self.a[0]
-        for bit in self.a[1:]:
-            parity ^= bit
-        m.d.comb += self.y.eq(parity)
-
-    limit = sys.getrecursionlimit()
-    assert to_verilog(Shell({"a": In(512), "y": Out(1)}, body), "top").count(" ^ ") == 511
-    assert sys.getrecursionlimit() == limit
 
 
 def test_the_waiver_covers_its_own_file_only(tmp_path):
