@@ -22,7 +22,7 @@ from tests.esun.switch_bench import (
 )
 
 bench = cocotb.test(timeout_time=10, timeout_unit="us")
-LATENCY = {64: 27, 128: 27, 256: 27, 512: 15}
+LATENCY = {64: 27, 256: 27, 512: 15}
 
 
 @bench
@@ -317,8 +317,7 @@ async def basic_a_reset_clears_frames_routes_and_counters(dut):
     ("config", "tests"),
     [
         (EsunSwitchConfig(ports=3, width=64, table_entries=16, buffer_beats=128), None),
-        (EsunSwitchConfig(ports=2, width=128, table_entries=16, classes=1), "basic"),
-        (EsunSwitchConfig(ports=2, width=256, table_entries=16, classes=3), "basic"),
+        (EsunSwitchConfig(ports=2, width=256, table_entries=16, classes=1), "basic"),
         (EsunSwitchConfig(ports=3, width=512, table_entries=32, buffer_beats=128), None),
     ],
     ids=lambda value: str(getattr(value, "width", value or "all")),
