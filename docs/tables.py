@@ -4,7 +4,6 @@ A table stands between the lines ``<!-- generated: CORE KIND -->`` and ``<!-- en
 is ``parameters``, ``ports`` or ``counters``. Ports are those of the default configuration.
 """
 
-import json
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -31,7 +30,7 @@ def fill(page: str) -> str:
 
 def _parameters(core: str) -> str:
     parameters = catalogue.find(core).parameters().values()
-    rows = [(f"`{p.name}`", f"`{json.dumps(p.default)}`", p.meaning) for p in parameters]
+    rows = [(f"`{p.name}`", f"`{p.default_text}`", p.meaning) for p in parameters]
     return _table(("parameter", "default", "meaning"), rows)
 
 

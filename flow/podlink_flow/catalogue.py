@@ -21,6 +21,14 @@ class Parameter:
     default: int | bool | str
     meaning: str
 
+    @property
+    def default_text(self) -> str:
+        """The default as ``--set`` takes it. Addresses and EtherTypes are in hex."""
+        value = self.default
+        if type(value) is int and {"ethertype", "mac", "address"} & set(self.name.split("_")):
+            return f"{value:#x}"
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
     def parse(self, value: object) -> object:
         """Converts text to the type of the default. Other values are for the core to judge."""
         if not isinstance(value, str):

@@ -17,6 +17,7 @@ from .errors import InputError
 from .identifiers import check_module_name
 from .netlist import to_rtlil
 from .ports import flat_ports
+from .sharing import share_parts
 
 # How Amaranth and Yosys write Verilog trips these; none points at a fault in a design.
 LINT_WAIVERS = {
@@ -26,6 +27,7 @@ LINT_WAIVERS = {
     "WIDTHEXPAND": "operands are not padded",
     "WIDTHTRUNC": "x == 0 is written as !x",
     "CASEOVERLAP": "a one-hot multiplexer is written as a casez",
+    "UNOPTFLAT": "a struct is one vector, and a field may feed another; no bit feeds itself",
     "VARHIDDEN": "a signal may be named like its instance",
 }
 
@@ -40,6 +42,7 @@ _YOSYS_SCRIPT = (
     "write_verilog core.v",
 )
 _ENUM_ATTRIBUTE = re.compile(r"(?m)^ *attribute \\enum_.*\n")
+_EMPTY_FIELD = re.compile(r"(?m)^  wire \[-1:0\] \\\S+\.\w+ ;\n")
 
 
 def to_verilog(component: wiring.Component, top: str, *, reset_low: bool = False) -> str:
@@ -48,14 +51,18 @@ def to_verilog(component: wiring.Component, top: str, *, reset_low: bool = False
     The clock and reset are ``clk`` and ``rst``, or with ``reset_low``, ``aclk`` and ``aresetn``.
     """
     check_module_name(top)
-    m, pins = wrap(component, reset_low=reset_low)
+    body, shared = share_parts(component, top)
+    m, pins = wrap(component, body, reset_low=reset_low)
     names = [pin.name for pin in pins]
     if top in names:
         raise InputError(f"the name {top!r} is one of the core's ports; choose another")
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"two ports of {type(component).__name__} are both named {twice[0]}")
 
-    text = _convert(m, top, pins)
+    netlists = [to_rtlil(m, pins, top)]
+    netlists += [to_rtlil(*wrap(part), name) for name, part in shared.items()]
+    text = _write_with_yosys("\n".join(netlists))
+    text = _EMPTY_FIELD.sub("", text)
     text = _flatten_module_names(text)
     text = _order_ports(text, top, names)
     text = _roll_up_zeroed_memories(text)
@@ -74,11 +81,16 @@ def write_verilog(
     return source, waiver
 
 
-def wrap(component: wiring.Component, *, reset_low: bool = False) -> tuple[Module, list[Signal]]:
-    """A module round ``component``, and its pins: the clock, the reset and the flat ports."""
+def wrap(
+    component: wiring.Component, body: Any = None, *, reset_low: bool = False
+) -> tuple[Module, list[Signal]]:
+    """A module round ``component``, and its pins: the clock, the reset and the flat ports.
+
+    ``body``, if given, stands in for the component's logic.
+    """
     m = Module()
     m.domains.sync = ClockDomain()
-    m.submodules.core = cast(Any, component)  # the stubs give a Component no elaborate
+    m.submodules.core = cast(Any, component) if body is None else body
     clock = Signal(name="aclk" if reset_low else "clk")
     reset = Signal(name="aresetn" if reset_low else "rst")
     m.d.comb += [ClockSignal().eq(clock), ResetSignal().eq(~reset if reset_low else reset)]
@@ -89,8 +101,7 @@ def wrap(component: wiring.Component, *, reset_low: bool = False) -> tuple[Modul
     return m, pins
 
 
-def _convert(m: Module, top: str, pins: Sequence[Signal]) -> str:
-    netlist = to_rtlil(m, top, pins)
+def _write_with_yosys(netlist: str) -> str:
     with TemporaryDirectory(prefix="podlink-") as name:
         folder = Path(name)
         (folder / "core.il").write_text(_ENUM_ATTRIBUTE.sub("", netlist), encoding="utf-8")

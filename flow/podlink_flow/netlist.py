@@ -26,7 +26,7 @@ _emit_memory = _emitter.emit_memory
 _one_at_a_time = threading.Lock()
 
 
-def to_rtlil(m: Module, top: str, pins: Sequence[Signal]) -> str:
+def to_rtlil(m: Module, pins: Sequence[Signal], top: str) -> str:
     """The RTLIL of ``m``, as the module ``top`` with the ports ``pins``."""
     ports = [(pin.name, pin, None) for pin in pins]
     with (

@@ -75,8 +75,8 @@ def _elaborate(policy: type) -> None:
     from .export import wrap
     from .netlist import to_rtlil
 
-    m, pins = wrap(policy(SchedulerConfig(peers=4, slots=(16, 16), weights=(1, 1))))
-    to_rtlil(m, "scheduler", pins)
+    config = SchedulerConfig(peers=4, slots=(16, 16), weights=(1, 1))
+    to_rtlil(*wrap(policy(config)), "scheduler")
 
 
 def _line_of(class_name: str, source: bytes) -> str:

@@ -5,7 +5,6 @@ cores takes longer than the model does. Here both are compiled once and kept in 
 """
 
 import os
-import shutil
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,15 +19,6 @@ from .cache import cached, digest
 def verilate(arguments: Sequence[str | Path], directory: Path) -> str:
     """Runs Verilator in ``directory``, and returns what it printed."""
     return tools.run([tools.find("verilator"), *arguments], directory)
-
-
-def make(directory: Path, makefile: str, *arguments: str) -> None:
-    """Runs one of Verilator's makefiles with the user's compiler, and ccache if there is one."""
-    compiler = " ".join(tools.compiler())
-    ccache = shutil.which("ccache", path=tools.bin_dir()) or shutil.which("ccache") or ""
-    programs = [f"CXX={compiler}", f"LINK={compiler}", "AR=ar", f"OBJCACHE={ccache}"]
-    programs += [f"PYTHON3={sys.executable}"]
-    tools.run(["make", f"-j{os.cpu_count()}", "-f", makefile, *programs, *arguments], directory)
 
 
 @cache

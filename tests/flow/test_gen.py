@@ -46,6 +46,12 @@ def test_the_switches_have_axi_stream_ports(tmp_path, core, dest, source):
         assert all(ports[f"m{n}_axis_{field}"][0] == "output" for field in source)
 
 
+def test_the_ports_of_a_switch_share_their_modules(tmp_path):
+    text = gen("crossbar", tmp_path, {"ports": 3, "width": 8}, name="top")[0].read_text()
+    assert len(re.findall(r"(?m)^module top__Ingress_\d+\(", text)) == 1
+    assert len(re.findall(r"(?m)^  top__Ingress_\d+ \w+ \(", text)) == 3
+
+
 def test_two_exports_link_into_one_design(podlink, tmp_path):
     for name, width, flags in (("narrow", 8, []), ("wide", 16, ["--reset-low"])):
         arguments = ["crc32", "--set", f"width={width}", "--name", name, "-o", tmp_path, *flags]
@@ -109,7 +115,7 @@ def test_bad_input_exits_with_2_and_writes_nothing(podlink, tmp_path, arguments,
 @pytest.mark.parametrize("core", catalogue.CORES)
 def test_every_number_is_checked(podlink, tmp_path, core):
     for name, parameter in catalogue.find(core).parameters().items():
-        for value in (-1, 2**40) if type(parameter.default) is int else ("nonsense",):
+        for value in (-1, 2**64) if type(parameter.default) is int else ("nonsense",):
             status, _, err = podlink("gen", core, "--set", f"{name}={value}", "-o", tmp_path)
             assert status == 2
             assert name in err

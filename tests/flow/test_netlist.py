@@ -18,7 +18,7 @@ def test_the_netlist_is_the_one_that_amaranth_writes():
     ports = [(pin.name, pin, None) for pin in theirs[1]]
     expected = rtlil.convert(theirs[0], "top", ports=ports, emit_src=False)
     assert "$meminit" in expected
-    assert to_rtlil(ours[0], "top", ours[1]) == expected
+    assert to_rtlil(*ours, "top") == expected
 
 
 @pytest.mark.parametrize("move", [lambda x, n: x >> n, lambda x, n: x.bit_select(n, 8)])

@@ -35,7 +35,7 @@ async def quits(dut):
 @cocotb.test()
 async def looks_inside(dut):
     await start(dut)
-    assert dut.core.head.value == 0
+    assert dut.core.tail.value == 0
 
 
 @pytest.mark.parametrize(

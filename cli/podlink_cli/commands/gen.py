@@ -1,6 +1,5 @@
 """Export a core as one Verilog file, with its lint waiver."""
 
-import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -51,7 +50,7 @@ def _listing(names: list[str]) -> Outcome:
         }
         lines = [f"{name}: {core.summary}"]
         for key, parameter in parameters.items():
-            setting = f"{key}={json.dumps(parameter.default)}".replace('"', "")
+            setting = f"{key}={parameter.default_text}"
             lines.append(f"  {setting:<26} {parameter.meaning}".rstrip())
         paragraphs.append("\n".join(lines))
     return Outcome({"cores": cores}, "\n\n".join(paragraphs))

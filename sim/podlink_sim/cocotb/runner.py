@@ -101,10 +101,10 @@ def _build(verilog: str, runtime: verilator.Runtime, internals: bool) -> Path:
     """The simulator of ``verilog``, with cocotb's main loop."""
     main = config.share_dir / "lib" / "verilator" / "verilator.cpp"
     libraries = [f"-L{config.libs_dir}", f"-Wl,-rpath,{config.libs_dir}", "-lcocotbvpi_verilator"]
-    visible = f'`verilator_config\npublic_flat_rw -module "{"*" if internals else _TOP}" -var "*"\n'
+    visible = f'`verilator_config\npublic_flat_rw -module "{_TOP}" -var "*"\n'
     arguments = ["--cc", "--vpi", "--prefix", "Vtop", "--top-module", _TOP, "--Mdir", "."]
     arguments += ["-Wno-fatal", "-Wno-lint", "--timescale", "1ns/1ps", "visible.vlt", "dut.v"]
-    arguments += ["--trace-vcd"] * runtime.trace
+    arguments += ["--trace-vcd"] * runtime.trace + ["--public-flat-rw"] * internals
 
     def build(folder: Path) -> None:
         (work := folder / "work").mkdir()
