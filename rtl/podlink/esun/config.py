@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from amaranth.lib import data, stream
+from amaranth.lib import stream
 from amaranth.utils import exact_log2
 
 from podlink.crossbar import CrossbarConfig
@@ -54,11 +54,6 @@ class SwitchConfig:
     def index_bits(self) -> int:
         """The low bits of an address that pick its row of the route table."""
         return exact_log2(self.table_entries)
-
-    @property
-    def class_map(self) -> data.ArrayLayout:
-        """Three bits for each CoS. The class of CoS c is ``(c ^ class_map[c]) % classes``."""
-        return data.ArrayLayout(3, 8)
 
     @property
     def crossbar(self) -> CrossbarConfig:

@@ -7,6 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from podlink.crossbar import Crossbar
+from podlink.ethernet.credit_receiver import CLASS_MAP
 from podlink.lib.assembly import Assembly
 from podlink.lib.counters import counter_layout
 
@@ -36,7 +37,7 @@ class SwitchFabric(Assembly):
             {
                 **members,
                 "route_i": In(route_signature(config)),
-                "class_map": In(config.class_map),
+                "class_map": In(CLASS_MAP),
                 "ecn_threshold": In(config.crossbar.levels).array(config.ports),
                 "counters": Out(counter_layout(self.COUNTERS)).array(config.ports),
                 "table": Out(counter_layout(RouteWriter.COUNTERS)),

@@ -7,6 +7,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from podlink.ethernet.credit_receiver import CLASS_MAP
 from podlink.ethernet.format import FCS, MAC_CONTROL_ETHERTYPE
 from podlink.lib.bits import encode_one_hot, index_bits, reverse_bytes, view
 from podlink.lib.crc_math import data_matrix, extend, multiply
@@ -89,7 +90,7 @@ class Lookup(wiring.Component):
                 "i": In(stream.Signature(query, always_ready=True)),
                 "o": Out(stream.Signature(verdict, always_ready=True)),
                 "update": In(update_layout(config)),
-                "class_map": In(config.class_map),
+                "class_map": In(CLASS_MAP),
             }
         )
 

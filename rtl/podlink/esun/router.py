@@ -6,6 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from podlink.ethernet.credit_receiver import CLASS_MAP
 from podlink.lib.bits import index_bits
 from podlink.lib.counters import count, counter_layout
 from podlink.lib.fifo import Fifo
@@ -42,7 +43,7 @@ class Router(wiring.Component):
                 "i": In(packets(config.width)),
                 "o": Out(config.frames(dest=index_bits(config.ports))),
                 "update": In(update_layout(config)),
-                "class_map": In(config.class_map),
+                "class_map": In(CLASS_MAP),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
         )

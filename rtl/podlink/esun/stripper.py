@@ -18,8 +18,8 @@ from .wire import TAGGED_HEADER_BYTES, HeaderTap, parse_header
 class HeaderStripper(wiring.Component):
     """Moves each frame's payload down to lane 0, and shows its header beside it.
 
-    Latency: 1 cycle from the beat that brings a payload beat's last byte, and 2 for a last beat
-    that is the second to come of one. Throughput: 1 beat per cycle on ``i``.
+    Latency: 1 cycle from last beat to last beat, or 2 if that ends one payload beat and begins
+    another. Throughput: 1 beat per cycle on ``i``.
     Reset: the frame under way is lost.
     """
 
