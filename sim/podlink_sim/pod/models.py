@@ -58,15 +58,20 @@ class Models:
     libraries: dict[str, Path]
 
 
-def build(parts: Mapping[str, Any], *, trace: bool = False) -> Models:
-    """Compiles whatever the cache lacks. With ``trace``, the models can dump waves."""
+def build(
+    parts: Mapping[str, Any], *, trace: bool = False, main: Path = HARNESS / "main.cpp"
+) -> Models:
+    """Compiles whatever the cache lacks. With ``trace``, the models can dump waves.
+
+    ``main`` is the harness's source; another can include the same headers.
+    """
     runtime = verilator.Runtime(optimize=1, trace=trace)
     verilator.toolchain()  # a missing tool should show before the long work
     distinct = {_identity(part): part for part in parts.values()}
     # Elaborating needs this thread, and meanwhile the others compile what is ready.
     with ThreadPoolExecutor(os.cpu_count()) as jobs, ThreadPoolExecutor(len(distinct)) as waiting:
         try:
-            harness = jobs.submit(_harness, runtime)
+            harness = jobs.submit(_harness, main, runtime)
             libraries: dict[str, Future[Path]] = {}
             for identity, part in distinct.items():
                 libraries[identity] = waiting.submit(_library, part, _verilog(part), runtime, jobs)
@@ -117,13 +122,14 @@ def _contents(files: Iterable[str | Path]) -> str:
     return digest(*(Path(file).read_bytes() for file in files))
 
 
-def _harness(runtime: verilator.Runtime) -> Path:
+def _harness(main: Path, runtime: verilator.Runtime) -> Path:
     def compile_(folder: Path) -> None:
         progress.step("compiling the harness")
-        main = runtime.compile([HARNESS / "main.cpp"], folder / "main.o")
-        runtime.link([main], folder / "harness")
+        program = runtime.compile([main], folder / "main.o", f"-I{HARNESS}")
+        runtime.link([program], folder / "harness")
 
-    key = digest(verilator.toolchain(), repr(runtime), _contents(sorted(HARNESS.iterdir())))
+    sources = [main, *sorted({*HARNESS.glob("*.h"), *main.parent.glob("*.h")})]
+    key = digest(verilator.toolchain(), repr(runtime), _contents(sources))
     return cached("pod-harness", key, compile_) / "harness"
 
 

@@ -72,7 +72,7 @@ def simulate(
         workload.requests.tofile(folder / "requests.bin")
         workload.preloads.tofile(folder / "preloads.bin")
         (folder / "given.bin").write_bytes(workload.given)
-        summary = _run_harness(built.harness, folder, len(workload.requests))
+        summary = run_harness(built.harness, folder, len(workload.requests))
         with (folder / "seen.bin").open("rb") as seen:
             yield Observed(
                 outcomes=np.fromfile(folder / "outcomes.bin", OUTCOME),
@@ -123,7 +123,8 @@ def _control(scenario: Scenario, pod: Pod, settle: bool) -> str:
     )
 
 
-def _run_harness(harness: Path, folder: Path, transactions: int) -> Summary:
+def run_harness(harness: Path, folder: Path, count: int, what: str = "transactions") -> Summary:
+    """Runs ``harness`` in ``folder``, and shows how many of ``count`` are done."""
     summary, others = Summary(), []
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen([harness], cwd=folder, errors="replace", **pipes) as process:  # pyright: ignore
@@ -131,7 +132,7 @@ def _run_harness(harness: Path, folder: Path, transactions: int) -> Summary:
             for text in process.stdout or ():
                 match text.split():
                     case ["progress", done, cycle]:
-                        share = f"{int(done):,} of {transactions:,} transactions"
+                        share = f"{int(done):,} of {count:,} {what}"
                         progress.update(f"simulating: {share}, cycle {int(cycle):,}")
                     case ["seconds", seconds]:
                         summary.seconds = float(seconds)
