@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from amaranth.back.rtlil import convert
+from amaranth.back.rtlil import convert  # pyright: ignore[reportMissingImports]
 from amaranth.lib import wiring
 
 from podlink_flow import progress, tools

@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 from . import plugins
@@ -81,6 +82,8 @@ CORES = {
     "suet_endpoint": Core("podlink.suet", "SuetEndpoint", "Transactions to SUE-T packets and back"),
     "suet_port": Core("podlink.suet", "SuetPort", "SUE-T endpoint, ESUN engine and link, joined"),
 }
+if find_spec("podlink.ualink"):  # the library works with that package deleted
+    CORES["ualink_dl"] = Core("podlink.ualink", "UalinkDl", "UALink data link layer")
 
 
 def find(core: str) -> Core:

@@ -12,16 +12,15 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
-from amaranth.back.rtlil import convert
 from amaranth.hdl import Module, Signal
 
 from .recursion import call_deeply
 
 # These are Amaranth's internals, which the stubs leave out. A test compares the results.
 _nir: Any = importlib.import_module("amaranth.hdl._nir")
-_emitter: Any = importlib.import_module("amaranth.back.rtlil").ModuleEmitter
+_rtlil: Any = importlib.import_module("amaranth.back.rtlil")
 _check_comb_cycles = _nir.Netlist.check_comb_cycles
-_emit_memory = _emitter.emit_memory
+_emit_memory = _rtlil.ModuleEmitter.emit_memory
 
 _one_at_a_time = threading.Lock()
 
@@ -32,12 +31,12 @@ def to_rtlil(m: Module, pins: Sequence[Signal], top: str) -> str:
     with (
         _one_at_a_time,
         mock.patch.object(_nir.Netlist, "check_comb_cycles", _check_cycles_in_linear_time),
-        mock.patch.object(_emitter, "emit_memory", _emit_cleared_memory_at_once),
+        mock.patch.object(_rtlil.ModuleEmitter, "emit_memory", _emit_cleared_memory_at_once),
     ):
         collecting = gc.isenabled()
         gc.disable()  # nearly all that is made stays alive to the end
         try:
-            return call_deeply(lambda: convert(m, top, ports=ports, emit_src=False))
+            return call_deeply(lambda: _rtlil.convert(m, top, ports=ports, emit_src=False))
         finally:
             if collecting:
                 gc.enable()

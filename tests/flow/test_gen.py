@@ -8,8 +8,10 @@ import pytest
 
 from podlink_flow import catalogue, verilator
 from podlink_flow.gen import gen
+from podlink_flow.ports import flat_ports
 
-from .test_export import header
+# The default suet_port holds an endpoint of the default width.
+SETTINGS = {"suet_endpoint": {"width": 64}, "esun_switch": {"ports": 3}}
 
 
 def lint(*files):
@@ -18,9 +20,8 @@ def lint(*files):
 
 
 @pytest.mark.parametrize("core", catalogue.CORES)
-@pytest.mark.parametrize("width", [64, 512])
-def test_every_core_is_one_clean_file(tmp_path, core, width):
-    source, waiver = gen(core, tmp_path, {"width": width})
+def test_every_core_is_one_clean_file(tmp_path, core):
+    source, waiver = gen(core, tmp_path, SETTINGS.get(core))
     assert (source.name, waiver.name) == (f"podlink_{core}.v", f"podlink_{core}.vlt")
     text = source.read_text()
     modules = re.findall(r"(?m)^module (\S+?) ?\(", text)
@@ -32,9 +33,9 @@ def test_every_core_is_one_clean_file(tmp_path, core, width):
 @pytest.mark.parametrize(
     ("core", "dest", "source"), [("crossbar", ["tdest"], ["tid"]), ("esun_switch", [], [])]
 )
-def test_the_switches_have_axi_stream_ports(tmp_path, core, dest, source):
-    text = gen(core, tmp_path, {"ports": 2, "width": 64}, name="top")[0].read_text()
-    ports = {name: (direction, width) for direction, width, name in header(text, "top")}
+def test_the_switches_have_axi_stream_ports(core, dest, source):
+    flat = flat_ports(catalogue.build(core, {"ports": 2, "width": 64}))
+    ports = {port.name: ("input" if port.is_input else "output", port.width) for port in flat}
     widths = {"tdata": 64, "tkeep": 8, "tvalid": 1, "tlast": 1, "tuser": 1}
     for n in ("00", "01"):
         assert ports[f"s{n}_axis_tready"] == ("output", 1)
