@@ -169,18 +169,6 @@ class Bench:
 
         cocotb.start_soon(reflect())
 
-    async def connect(self, peer, first_psn, local_id=0, remote_id=0, flow_label=0):
-        dut = self.dut
-        dut.s_connect_peer.value, dut.s_connect_first_psn.value = peer, first_psn
-        dut.s_connect_connection_local_id.value = local_id
-        dut.s_connect_connection_remote_id.value = remote_id
-        dut.s_connect_connection_flow_label.value = flow_label
-        for valid in (1, 0):  # the command is taken, and then it is done
-            dut.s_connect_tvalid.value = valid
-            await RisingEdge(dut.clk)
-            while not dut.s_connect_tready.value:
-                await RisingEdge(dut.clk)
-
     async def one_packet(self, *requests):
         """Issues requests so that they leave together, and returns their packet."""
         self.dut.stop.value = 0b01
@@ -224,3 +212,15 @@ def write(tag, address=0x100, data=b"abcd", peer=PEER, **fields):
 
 def read(tag, address=0x100, size=4, peer=PEER):
     return Request(op=Op.READ, peer=peer, tag=tag, address=address, size=size)
+
+
+async def connect(dut, peer, first_psn, local_id=0, remote_id=0, flow_label=0):
+    dut.s_connect_peer.value, dut.s_connect_first_psn.value = peer, first_psn
+    dut.s_connect_connection_local_id.value = local_id
+    dut.s_connect_connection_remote_id.value = remote_id
+    dut.s_connect_connection_flow_label.value = flow_label
+    for valid in (1, 0):  # the command is taken, and then it is done
+        dut.s_connect_tvalid.value = valid
+        await RisingEdge(dut.clk)
+        while not dut.s_connect_tready.value:
+            await RisingEdge(dut.clk)

@@ -9,9 +9,9 @@ from podlink_sim.cocotb import Request
 from podlink_sim.cocotb.handshake import now_ns
 from podlink_sim.codecs import CommandResponse, NackPacket, Opcode, ReturnCode
 
-from .bench import PEER, XPU, Bench, ack_packet, read, request_packet, write
+from .bench import PEER, XPU, Bench, ack_packet, connect, read, request_packet, write
 
-test = cocotb.test(timeout_time=12, timeout_unit="us")
+check = cocotb.test(timeout_time=12, timeout_unit="us")
 OK = CommandResponse()
 
 
@@ -22,7 +22,7 @@ async def outcomes(bench, cycles=60):
     return done
 
 
-@test
+@check
 async def a_backlog_is_packed_and_only_its_last_packet_asks_for_an_ack(dut):
     bench = await Bench.start(dut)
     count = min(bench.config.request_slots, 20)
@@ -37,7 +37,7 @@ async def a_backlog_is_packed_and_only_its_last_packet_asks_for_an_ack(dut):
     ]
 
 
-@test
+@check
 async def holes_split_a_write_and_any_part_can_fail_it(dut):
     bench = await Bench.start(dut)
     data = bytes(range(200))
@@ -53,7 +53,7 @@ async def holes_split_a_write_and_any_part_can_fail_it(dut):
     assert await outcomes(bench) == [(7, Status.BAD_ADDRESS)]
 
 
-@test
+@check
 async def requests_that_cannot_be_sent_end_at_once(dut):
     bench = await Bench.start(dut)
     add = Request(op=Op.FETCH, peer=PEER, address=0, data=bytes(4), atomic=AtomicOp.ADD)
@@ -73,7 +73,7 @@ async def requests_that_cannot_be_sent_end_at_once(dut):
     assert bench.faults() == {"requests_refused": len(cases)}
 
 
-@test
+@check
 async def a_cumulative_ack_completes_stores_but_waits_for_read_data(dut):
     bench = await Bench.start(dut)
     await bench.one_packet(write(0))
@@ -87,7 +87,7 @@ async def a_cumulative_ack_completes_stores_but_waits_for_read_data(dut):
     assert bench.faults() == {}
 
 
-@test
+@check
 async def answers_that_do_not_fit_end_with_an_error(dut):
     bench = await Bench.start(dut)
     chatty, long = CommandResponse(data=bytes(200)), CommandResponse(data=bytes(300))
@@ -113,7 +113,7 @@ async def answers_that_do_not_fit_end_with_an_error(dut):
     assert bench.faults() == {"protocol_errors": 3}
 
 
-@test
+@check
 async def acks_for_nothing_in_flight_change_nothing(dut):
     bench = await Bench.start(dut)
     await bench.one_packet(write(0))
@@ -133,7 +133,7 @@ async def acks_for_nothing_in_flight_change_nothing(dut):
     assert bench.faults() == {"drop_ack_ids": 1, "drop_stale_ack": 2}
 
 
-@test
+@check
 @cocotb.parametrize(
     (
         ("first", "answer", "counter"),
@@ -152,14 +152,14 @@ async def a_failed_connection_sends_nothing_until_it_is_reopened(dut, first, ans
     assert await outcomes(bench) == [(0, Status.UNDELIVERABLE), (1, Status.UNDELIVERABLE)]
     assert (await bench.xpu.transact(read(2, size=256))).status is Status.UNDELIVERABLE
     assert await bench.sent_within(50) == []
-    await bench.connect(PEER, first_psn=77)
+    await connect(dut, PEER, first_psn=77)
     assert (await bench.one_packet(write(3))).psn == 77
     bench.deliver(ack_packet(77))
     assert (await bench.xpu.response(write(3))).status is Status.OK
     assert bench.faults() == {counter: 1}
 
 
-@test
+@check
 async def silence_fails_a_connection_but_slow_progress_does_not(dut):
     timeout = 800
     bench = await Bench.start(dut, timeout=timeout)
@@ -176,13 +176,13 @@ async def silence_fails_a_connection_but_slow_progress_does_not(dut):
     assert bench.faults() == {"failed_by_timeout": 1}
 
 
-@test
+@check
 async def reopening_ends_what_is_in_flight(dut):
     bench = await Bench.start(dut)
     await bench.one_packet(read(0), write(1))
-    await bench.connect(bench.config.peers, first_psn=0)
+    await connect(dut, bench.config.peers, first_psn=0)
     assert await outcomes(bench) == []
-    await bench.connect(PEER, first_psn=9, local_id=0x123, remote_id=0x456)
+    await connect(dut, PEER, first_psn=9, local_id=0x123, remote_id=0x456)
     assert await outcomes(bench) == [(0, Status.UNDELIVERABLE), (1, Status.UNDELIVERABLE)]
     packet = await bench.one_packet(write(2))
     assert (packet.psn, packet.spdcid, packet.dpdcid) == (9, 0x123, 0x456)

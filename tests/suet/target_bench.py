@@ -19,7 +19,7 @@ from podlink_sim.codecs import (
 
 from .bench import DENIED_BLOCK, PEER, Bench, ack_packet, execute, request_packet, write
 
-test = cocotb.test(timeout_time=12, timeout_unit="us")
+check = cocotb.test(timeout_time=12, timeout_unit="us")
 U32 = 5
 
 
@@ -27,7 +27,7 @@ def coverage(ack):
     return ack.cack_psn, ack.ack_psn, len(ack.responses)
 
 
-@test
+@check
 async def an_ack_waits_for_the_memory_and_then_goes_at_once(dut):
     bench = await Bench.start(dut)
     bench.serve = lambda request: None
@@ -39,7 +39,7 @@ async def an_ack_waits_for_the_memory_and_then_goes_at_once(dut):
     assert await bench.sent_within(300) == []
 
 
-@test
+@check
 async def packets_that_ask_for_no_ack_share_a_late_one(dut):
     bench = await Bench.start(dut)
     for psn in range(3):
@@ -48,7 +48,7 @@ async def packets_that_ask_for_no_ack_share_a_late_one(dut):
     assert [coverage(ack) for ack in await bench.sent_within(400)] == [(2, 2, 0)]
 
 
-@test
+@check
 async def an_ack_rides_on_a_request_and_is_repeated_in_the_end(dut):
     bench = await Bench.start(dut)
     bench.deliver(request_packet(0, bench.store()))
@@ -63,7 +63,7 @@ async def an_ack_rides_on_a_request_and_is_repeated_in_the_end(dut):
     assert dut.counters_acks_ridden.value == 1
 
 
-@test
+@check
 async def the_cumulative_ack_stays_below_an_error_until_it_is_cleared(dut):
     bench = await Bench.start(dut)
     bench.deliver(request_packet(0, bench.store()))
@@ -79,7 +79,7 @@ async def the_cumulative_ack_stays_below_an_error_until_it_is_cleared(dut):
     assert coverage(await bench.sent()) == (4, 4, 0)
 
 
-@test
+@check
 async def responses_leave_in_command_order(dut):
     bench = await Bench.start(dut)
     bench.serve = lambda request: None
@@ -92,7 +92,7 @@ async def responses_leave_in_command_order(dut):
     assert [each.data for each in (await bench.sent()).responses] == expected
 
 
-@test
+@check
 async def extensions_are_skipped_and_full_addresses_accepted(dut):
     bench = await Bench.start(dut, stall=0.3)
     commands = [
@@ -114,7 +114,7 @@ async def extensions_are_skipped_and_full_addresses_accepted(dut):
     assert (atomic.compare, atomic.data) == (b"\x07\0\0\0", b"\x02\x01\0\0")
 
 
-@test
+@check
 async def commands_that_the_port_cannot_express_get_their_codes(dut):
     bench = await Bench.start(dut)
 
@@ -188,7 +188,7 @@ def bad_frames(bench):
     ]
 
 
-@test
+@check
 @cocotb.parametrize(stall=[0.0, 0.3])
 async def a_bad_packet_runs_nothing_and_harms_no_neighbour(dut, stall):
     bench = await Bench.start(dut, stall=stall)
@@ -206,7 +206,7 @@ async def a_bad_packet_runs_nothing_and_harms_no_neighbour(dut, stall):
     assert bench.faults() == expected
 
 
-@test
+@check
 async def random_bytes_with_a_good_crc_never_wedge_it(dut):
     bench = await Bench.start(dut)
     samples = (
@@ -224,7 +224,7 @@ async def random_bytes_with_a_good_crc_never_wedge_it(dut):
     assert bench.faults()["drop_malformed"] > 10
 
 
-@test
+@check
 async def a_gap_earns_one_nack(dut):
     bench = await Bench.start(dut)
     for psn in (0, 2, 3, 4):
@@ -238,7 +238,7 @@ async def a_gap_earns_one_nack(dut):
     assert bench.faults() == {"drop_out_of_order": 3}
 
 
-@test
+@check
 async def an_answer_that_nothing_awaits_is_counted(dut):
     bench = await Bench.start(dut)
     for tag in (0, 2047):
@@ -249,7 +249,7 @@ async def an_answer_that_nothing_awaits_is_counted(dut):
     assert bench.faults() == {"stray_responses": 2}
 
 
-@test
+@check
 async def stalled_requests_block_no_response(dut):
     bench = await Bench.start(dut)
     bench.xpu.issue(write(0))

@@ -9,11 +9,11 @@ from cocotb.triggers import ClockCycles
 from podlink.memory import Op, Status
 from podlink_sim.codecs import AckPacket, RequestPacket
 
-from .bench import DENIED_BLOCK, Bench, execute, filled_memory, random_request, read, write
+from .bench import DENIED_BLOCK, Bench, connect, execute, filled_memory, random_request, read, write
 
 PEERS = (0, 1, 5)
 BLOCKS = (0, 0x100, 0x7FFF_FF00, 0x8000_0100, (1 << 57) - 256, DENIED_BLOCK)
-test = cocotb.test(timeout_time=30, timeout_unit="us")
+check = cocotb.test(timeout_time=30, timeout_unit="us")
 
 
 def serve_out_of_order(bench, memories):
@@ -33,14 +33,14 @@ async def stop_at_random(bench):
         await bench.wait(random.randint(1, 80))
 
 
-@test
+@check
 @cocotb.parametrize(stall=[0.0, 0.4])
 async def every_response_matches_the_reference(dut, stall):
     bench = await Bench.start(dut, stall=stall)
     memories, reference = defaultdict(filled_memory), defaultdict(filled_memory)
     serve_out_of_order(bench, memories)
     for peer in PEERS[1:]:
-        await bench.connect(peer, first_psn=2**32 - 5)
+        await connect(dut, peer, first_psn=2**32 - 5)
     bench.mirror()
     cocotb.start_soon(stop_at_random(bench))
 
@@ -61,7 +61,7 @@ async def every_response_matches_the_reference(dut, stall):
     assert bench.faults() == {}
 
 
-@test
+@check
 async def every_length_at_every_lane(dut):
     bench = await Bench.start(dut)
     bench.mirror()
@@ -75,7 +75,7 @@ async def every_length_at_every_lane(dut):
         assert (await bench.xpu.response(loaded)).data == stored.data
 
 
-@test
+@check
 async def a_write_can_have_more_runs_than_there_are_slots(dut):
     bench = await Bench.start(dut)
     bench.mirror()
@@ -86,7 +86,7 @@ async def a_write_can_have_more_runs_than_there_are_slots(dut):
     ]
 
 
-@test
+@check
 @cocotb.parametrize(victim=[RequestPacket, AckPacket])
 async def a_lost_packet_fails_its_connection_and_no_other(dut, victim):
     bench = await Bench.start(dut, stall=0.1, timeout=3000)
@@ -115,11 +115,11 @@ async def a_lost_packet_fails_its_connection_and_no_other(dut, victim):
     assert set(statuses[good:]) == {Status.UNDELIVERABLE}
 
     await bench.wait(1500)
-    await bench.connect(5, first_psn=1 << 20)
+    await connect(dut, 5, first_psn=1 << 20)
     assert (await bench.xpu.transact(write(0))).status is Status.OK
 
 
-@test
+@check
 async def a_reset_in_mid_traffic_is_followed_by_the_next_test(dut):
     """Leaves every queue, buffer and slot pool in use, for the reset that starts the next test."""
     bench = await Bench.start(dut, stall=0.3)
@@ -131,7 +131,7 @@ async def a_reset_in_mid_traffic_is_followed_by_the_next_test(dut):
     assert len(bench.xpu.requests.started) > len(bench.xpu.completed)
 
 
-@test
+@check
 async def nothing_survives_a_reset(dut):
     bench = await Bench.start(dut)
     assert await bench.sent_within(300) == []

@@ -27,7 +27,7 @@ def packets(width: int, *, always_ready: bool = False, **sideband: Any) -> strea
     return stream.Signature(beat_layout(width, **sideband), always_ready=always_ready)
 
 
-def fire(port: Stream) -> Any:
+def fire(port: Any) -> Any:
     """High in a cycle in which ``port`` transfers a beat."""
     return port.valid & port.ready
 

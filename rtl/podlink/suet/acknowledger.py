@@ -11,6 +11,7 @@ from ..lib.fifo import Fifo
 from ..lib.stream import Stream, fire, forward
 from ..lib.table import Table, lookup_signature, share
 from ..transport.commands import Framing
+from ..transport.packer import URGENT_BURST
 from .config import RESPONSES, SuetEndpointConfig
 from .connections import load_on_restart
 from .records import (
@@ -79,7 +80,7 @@ class Acknowledger(wiring.Component):
         m.submodules.table = table = Table(Receipt, config.peers, readers=3)
         m.submodules.packets = packets = Fifo(accepted_layout(config), config.response_slots)
         m.submodules.timers = timers = Fifo(data.StructLayout(timer), config.peers + 1)
-        m.submodules.acks = acks = Fifo(self.urgent.payload.shape(), 2)
+        m.submodules.acks = acks = Fifo(self.urgent.payload.shape(), URGENT_BURST)
         share(m, table.read[2], self.receipt)
         load_on_restart(m, self.restart, table, executed=self.restart.p.psn)
         forward(m, self.accepted, packets.i)

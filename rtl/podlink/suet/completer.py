@@ -37,7 +37,7 @@ class Completer(wiring.Component):
     It serves one event at a time, taking turns among an ACK or NACK on ``arrival`` (with its
     responses on ``i``), a ``rider``, a request that was ``refused``, a visit of the watchdog and a
     ``restart``. An event updates the peer's :class:`Progress`; then every command that this allows
-    is completed, and its slot goes to ``free``.
+    is completed, and its slot goes to ``free``. ``done`` names the peer of each finished packet.
 
     Nothing is retransmitted. A NACK, a missing ACK or a time-out fails the connection: its
     commands end as UNDELIVERABLE, and so do all later ones until it is restarted.
@@ -65,6 +65,7 @@ class Completer(wiring.Component):
     timeout: Signal
     o: Stream
     free: Stream
+    done: Stream
     progress: Any
     connection: Any
     numbering: Any
@@ -84,6 +85,7 @@ class Completer(wiring.Component):
                 "timeout": In(32),
                 "o": Out(stream.Signature(response_layout(config.width))),
                 "free": Out(stream.Signature(index_bits(config.request_slots), always_ready=True)),
+                "done": Out(stream.Signature(config.peer_bits)),
                 "progress": In(lookup_signature(Progress, config.peers)),
                 "connection": Out(lookup_signature(Connection, config.peers)),
                 "numbering": Out(lookup_signature(Numbering, config.peers)),
@@ -160,7 +162,7 @@ class Completer(wiring.Component):
                 # A cumulative ACK cannot complete a read, whose data may be still to come.
                 is_read = ledger.front.valid & ledger.front.p.entry.ticket.has_data
                 allowed = now.failed | self._awaits_responses | (now.covered != 0) & ~is_read
-                with m.If(ledger.front.valid & allowed):
+                with m.If(ledger.front.valid & allowed & self.done.ready):
                     self._complete(m, ledger.front, delivery)
                 with m.Elif(~allowed | (ledger.length == 0)):
                     m.d.comb += self.i.ready.eq(self._unread)
@@ -264,6 +266,8 @@ class Completer(wiring.Component):
             front.ready.eq(known & (delivery.i.ready | ~sent.final)),
             self.free.valid.eq(front.ready),
             self.free.payload.eq(front.p.slot),
+            self.done.valid.eq(front.ready & sent.ends_packet),
+            self.done.payload.eq(self._peer),
         ]
         with m.If(matched):
             m.d.comb += self.i.ready.eq(Mux(with_data, delivery.taken, front.ready))

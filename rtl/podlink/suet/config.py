@@ -9,7 +9,7 @@ from ..lib.bits import index_bits
 from ..lib.config import WIDTHS, check_choice, check_power_of_two, check_range
 from ..memory.port import PEER_BITS
 from ..transport import SCHEDULERS
-from .wire import MAX_COMMANDS
+from .wire import MAX_COMMANDS, MAX_WINDOW
 
 REQUESTS, RESPONSES = 0, 1
 """The traffic classes. A frame's class is the low bit of its CoS."""
@@ -26,6 +26,7 @@ class SuetEndpointConfig:
     response_slots: int = 128  # commands being executed or answered, from all peers together
     buffer_bytes: int = 32768  # receive buffer of each class
     max_commands: int = 16  # per request packet
+    window: int = 0  # request packets in flight to one peer; 0: as many as the slots can fill
     scheduler: str = "round-robin"  # or "weighted", "oldest-first", or a plugin's name
     request_weight: int = 1  # packets per turn under the weighted scheduler
     response_weight: int = 3  # the same for responses
@@ -47,6 +48,7 @@ class SuetEndpointConfig:
         check_power_of_two(self, "response_slots", MAX_COMMANDS, 1024)
         check_range(self, "buffer_bytes", 256, 1 << 19)
         check_range(self, "max_commands", 1, MAX_COMMANDS)
+        check_range(self, "window", 0, MAX_WINDOW)
         check_choice(self, "scheduler", SCHEDULERS)
         check_range(self, "request_weight", 1, 255)
         check_range(self, "response_weight", 1, 255)
@@ -65,6 +67,15 @@ class SuetEndpointConfig:
         check_range(self, "request_user_bits", 0, 3)
         check_choice(self, "tagged", (False, True))
         check_range(self, "vlan", 0, 4094)
+
+    @property
+    def window_packets(self) -> int:
+        """The window. By default, full packets reach it only as they use up the slots.
+
+        So it limits packets and not bytes. Reads need that: their requests never fill the wire,
+        and without the backlog behind a full window each would get a response frame to itself.
+        """
+        return self.window or max(8, -(-self.request_slots // self.max_commands))
 
     @property
     def lanes(self) -> int:

@@ -135,9 +135,7 @@ class SuetEndpoint(wiring.Component):
         depth = -(-config.buffer_bytes // config.lanes)
         unpackers = RequestUnpacker(config), ResponseUnpacker(config)
         for cls, name in ((REQUESTS, "request"), (RESPONSES, "response")):
-            buffer = Fifo(
-                decapsulator.o[cls].payload.shape(), depth
-            )
+            buffer = Fifo(decapsulator.o[cls].payload.shape(), depth)
             m.submodules[f"{name}_buffer"] = buffer
             m.submodules[f"{name}_unpacker"] = unpackers[cls]
             forward(m, decapsulator.o[cls], buffer.i)
@@ -167,6 +165,7 @@ class SuetEndpoint(wiring.Component):
         forward(m, responses.arrival, completer.arrival)
         forward(m, responses.o, completer.i)
         forward(m, completer.free, intake.free)
+        forward(m, completer.done, packer.done[REQUESTS])
         forward(m, completer.o, self.rsp_o)
         share(m, completer.progress, sender.progress)
         share(m, sender.numbering[0], completer.numbering)

@@ -62,6 +62,7 @@ def packer_config(config: SuetEndpointConfig) -> PackerConfig:
         weights=(config.request_weight, config.response_weight),
         control=Control,
         max_commands=config.max_commands,
+        windows=(config.window_packets, 0),
         scheduler=config.scheduler,
     )
 

@@ -10,7 +10,7 @@ from ..lib.bits import reverse_bytes, view
 from ..lib.fifo import Fifo
 from ..lib.stream import Stream, fire, forward, packets
 from ..transport.commands import SLOT_BYTES
-from ..transport.window import MAX_PACKET_BYTES, POSITION_BITS, Window
+from ..transport.ring import MAX_PACKET_BYTES, POSITION_BITS, Ring
 from .config import SuetEndpointConfig
 from .records import arrival_layout, origin_layout
 from .wire import HEADER_BYTES, MAX_COMMANDS, TWO_OPERAND_BYTES, TransportHeader
@@ -86,8 +86,8 @@ class Unpacker(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self.config
-        m.submodules.window = window = Window(config.width, origin_layout(config))
-        forward(m, self.i, window.i)
+        m.submodules.ring = ring = Ring(config.width, origin_layout(config))
+        forward(m, self.i, ring.i)
 
         # Room for two packets, so that one is staged while the other leaves.
         found = {"entry": self.entry_shape, "index": range(MAX_COMMANDS), "ends_packet": 1}
@@ -99,14 +99,14 @@ class Unpacker(wiring.Component):
         m.submodules.beats = beats = Fifo(beat, most * SLOT_BYTES // config.lanes, staged=True)
 
         job = _Job(described)
-        m.d.comb += job.done.eq(self._move(m, job, window, entries, beats))
+        m.d.comb += job.done.eq(self._move(m, job, ring, entries, beats))
         with m.If(job.done):
             m.d.sync += job.valid.eq(0)
-        self._walk(m, job, window, arrivals)
+        self._walk(m, job, ring, arrivals)
         for fifo in (entries, beats):
             m.d.comb += [
                 fifo.commit.eq(arrivals.i.valid),
-                fifo.discard.eq(window.finish & ~arrivals.i.valid),
+                fifo.discard.eq(ring.finish & ~arrivals.i.valid),
             ]
 
         forward(m, arrivals.o, self.arrival)
@@ -120,16 +120,16 @@ class Unpacker(wiring.Component):
         ]
         return m
 
-    def _move(self, m: Module, job: "_Job", window: Window, entries: Fifo, beats: Fifo) -> Any:
+    def _move(self, m: Module, job: "_Job", ring: Ring, entries: Fifo, beats: Fifo) -> Any:
         """Stages one beat of the job's data per cycle. Returns whether that ends the job."""
         room = (self.config.lanes - job.lane)[: self.config.lane_bits + 1]
         fits = job.size <= room
         last = fits & ~job.twice
         can_move = job.valid & entries.i.ready & beats.i.ready
-        moves = can_move & window.has(job.at + Mux(fits, job.size, room))
+        moves = can_move & ring.has(job.at + Mux(fits, job.size, room))
         m.d.comb += [
             beats.i.valid.eq(moves & job.found.has_data),
-            beats.i.p.data.eq(window.bytes_at(job.at - job.lane, self.config.lanes)),
+            beats.i.p.data.eq(ring.bytes_at(job.at - job.lane, self.config.lanes)),
             beats.i.p.last.eq(last),
             entries.i.valid.eq(moves & last),
             entries.i.payload.eq(job.found),
@@ -140,7 +140,7 @@ class Unpacker(wiring.Component):
             m.d.sync += [job.at.eq(job.at + room), job.size.eq(job.size - room), job.lane.eq(0)]
         return moves & last
 
-    def _walk(self, m: Module, job: "_Job", window: Window, arrivals: Fifo) -> None:
+    def _walk(self, m: Module, job: "_Job", ring: Ring, arrivals: Fifo) -> None:
         """Follows the chain of headers, one per cycle, and hands each entry to the mover."""
         cursor = Signal(POSITION_BITS + 1)
         seen = Signal(range(MAX_COMMANDS + 1))
@@ -149,11 +149,11 @@ class Unpacker(wiring.Component):
         header = view(TransportHeader, reset_less=True)
         job_free = ~job.valid | job.done
         m.d.comb += [
-            words.eq(window.bytes_at(cursor, HEADER_BYTES, aligned_to=4)),
+            words.eq(ring.bytes_at(cursor, HEADER_BYTES, aligned_to=4)),
             fresh.eq(reverse_bytes(words)),
-            window.floor.eq(Mux(job.valid, job.at, cursor)),
-            arrivals.i.p.peer.eq(window.sideband.peer),
-            arrivals.i.p.congested.eq(window.sideband.congested),
+            ring.floor.eq(Mux(job.valid, job.at, cursor)),
+            arrivals.i.p.peer.eq(ring.sideband.peer),
+            arrivals.i.p.congested.eq(ring.sideband.congested),
             arrivals.i.p.header.eq(header),
             arrivals.i.p.has_chain.eq(seen != 0),
         ]
@@ -161,7 +161,7 @@ class Unpacker(wiring.Component):
         step = self.read_entry(m, words, seen == 0, go, job.found.entry)
 
         with m.FSM():
-            with m.State("HEADER"), m.If(window.has(HEADER_BYTES)):
+            with m.State("HEADER"), m.If(ring.has(HEADER_BYTES)):
                 accepted = self.accepts(fresh)
                 m.d.sync += [header.eq(fresh), cursor.eq(HEADER_BYTES), unknown.eq(~accepted)]
                 with m.If(accepted & (fresh.next_header != 0)):
@@ -173,7 +173,7 @@ class Unpacker(wiring.Component):
                 with m.If(cursor >= MAX_PACKET_BYTES):
                     m.d.sync += malformed.eq(1)
                     m.next = "END"
-                with m.Elif(window.has(cursor + step.needs) & job_free):
+                with m.Elif(ring.has(cursor + step.needs) & job_free):
                     m.d.comb += go.eq(1)
                     m.d.sync += cursor.eq(cursor + step.advance)
                     with m.If(step.malformed | (seen == MAX_COMMANDS)):
@@ -187,13 +187,13 @@ class Unpacker(wiring.Component):
             # What follows the chain is padding. Once it has passed, the verdict is known.
             with m.State("END"):
                 with m.If(~job.valid):
-                    m.d.comb += window.floor.eq(-1)
-                with m.If(window.ended & job_free & arrivals.i.ready):
-                    m.d.comb += window.finish.eq(1)
+                    m.d.comb += ring.floor.eq(-1)
+                with m.If(ring.ended & job_free & arrivals.i.ready):
+                    m.d.comb += ring.finish.eq(1)
                     m.d.sync += [cursor.eq(0), seen.eq(0), malformed.eq(0)]
-                    with m.If(window.bad):
+                    with m.If(ring.bad):
                         m.d.comb += self.damaged.eq(1)
-                    with m.Elif(malformed | (cursor > window.length)):
+                    with m.Elif(malformed | (cursor > ring.length)):
                         m.d.comb += self.malformed.eq(1)
                     with m.Elif(unknown):
                         m.d.comb += self.unknown.eq(1)

@@ -26,6 +26,7 @@ class PackerConfig(SchedulerConfig):
     width: int  # datapath bits
     control: Any  # the shape of a command's control bits, which the packer never reads
     max_commands: int  # per packet, unless they are joined
+    windows: tuple[int, ...]  # for each class, the packets in flight to one peer; 0 for no limit
     scheduler: str
 
     @property
@@ -94,6 +95,11 @@ class PackerConfig(SchedulerConfig):
                 "drains": 1,  # with `first`: high for every packet that empties its queue
             }
         )
+
+    @property
+    def job(self) -> data.StructLayout:
+        """A command that has been given its place."""
+        return data.StructLayout({"place": self.placement, "command": self.command})
 
     @property
     def beat(self) -> data.StructLayout:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth.hdl import Array, Cat, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
@@ -29,11 +29,10 @@ class SlotReader(wiring.Component):
 
     def __init__(self, config: PackerConfig) -> None:
         self.config = config
-        self.job_layout = data.StructLayout({"place": config.placement, "command": config.command})
         super().__init__(
             {
                 "store": In(config.store).array(config.classes),
-                "i": In(stream.Signature(self.job_layout)),
+                "i": In(stream.Signature(config.job)),
                 "o": Out(stream.Signature(config.beat)),
                 "next_peer": Out(index_bits(config.peers)),
             }
@@ -43,7 +42,7 @@ class SlotReader(wiring.Component):
         m = Module()
         lanes, lane_bits = self.config.lanes, exact_log2(self.config.lanes)
         beat = view(self.config.beat, reset_less=True)
-        advance = self.o.ready | ~self.o.valid
+        advance = ~self.o.valid | self.o.ready
         midway = self.o.valid & ~beat.tail
         m.d.comb += self.i.ready.eq(advance & ~midway)
 

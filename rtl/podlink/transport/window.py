@@ -1,93 +1,78 @@
-"""Random access to the few beats of a packet that are being parsed."""
+"""Limits the packets that each queue has in flight."""
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import wiring
+from amaranth.hdl import Module, Signal
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
 
-from ..lib.bits import count_low_ones, view
-from ..lib.stream import Stream, fire, packets
-
-MAX_PACKET_BYTES = 8192
-"""A longer packet is consumed, and counts as damaged."""
-
-POSITION_BITS = 15
-"""Holds any position in a packet, plus any length that a header may state."""
-
-_BEATS = 4
+from ..lib.bits import index_bits
+from ..lib.fifo import Fifo
+from ..lib.stream import Stream, forward
+from ..lib.table import Table
+from .scheduler import SchedulerConfig
 
 
 class Window(wiring.Component):
-    """Holds the latest four beats of one packet in a ring of registers.
+    """Counts each peer's packets from ``sent`` until ``done``, up to ``size``.
 
-    ``floor`` is the first byte that is still needed; it only rises. ``length`` bytes have come,
-    and ``ended`` says that they are all. ``finish``, only while ``ended``, lets the next packet in.
+    ``full``, ``sent`` and ``park`` are about the queue in ``offer``, once its peer has been there
+    for a cycle. ``park`` sets the queue aside; the next ``done`` for it brings the offer back on
+    ``reopened``, which like a pick may fall before it is taken.
 
-    Latency: 1 cycle. Throughput: 1 beat per cycle, also from one packet to the next.
-    ``floor`` and ``finish`` reach ``i.ready``.
+    Throughput: a ``done`` every 2 cycles. Reset: nothing is in flight after ``peers`` cycles.
     """
 
-    i: Stream
-    floor: Signal
-    finish: Signal
-    length: Signal
-    ended: Signal
-    bad: Signal
-    sideband: Any
-    ring: Signal
+    full: Signal
+    sent: Signal
+    park: Signal
+    offer: Any
+    done: Stream
+    reopened: Stream
 
-    def __init__(self, width: int, sideband: Any) -> None:
-        self.width = width
+    def __init__(self, config: SchedulerConfig, size: int) -> None:
+        self.config, self.size = config, size
         super().__init__(
             {
-                "i": In(packets(width, sideband=sideband)),
-                "floor": In(POSITION_BITS),
-                "finish": In(1),
-                "length": Out(POSITION_BITS),
-                "ended": Out(1),
-                "bad": Out(1),
-                "sideband": Out(sideband),
-                "ring": Out(_BEATS * width),
+                "full": Out(1),
+                "sent": In(1),
+                "park": In(1),
+                "offer": In(config.offer),
+                "done": In(stream.Signature(index_bits(config.peers))),
+                "reopened": Out(stream.Signature(config.offer)),
             }
         )
 
-    def bytes_at(self, position: Value, count: int, *, aligned_to: int = 1) -> Value:
-        """``count`` bytes from ``position``. Those outside the ring are undefined."""
-        skipped = exact_log2(aligned_to)
-        shift = Cat(Const(0, 3 + skipped), position[skipped : exact_log2(len(self.ring) // 8)])
-        return Cat(self.ring, self.ring[: count * 8]).bit_select(shift, count * 8)
-
-    def has(self, end: Value) -> Value:
-        """Whether there is no point in waiting longer for the bytes before ``end``."""
-        return self.ended | (self.length >= end)
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        lane_bits = exact_log2(self.width // 8)
-        beats = [Signal(self.width, name=f"beat{n}", reset_less=True) for n in range(_BEATS)]
-        sideband = view(self.i.p.sideband.shape(), reset_less=True)
-        m.d.comb += [self.ring.eq(Cat(beats)), self.sideband.eq(sideband)]
+        row = {"in_flight": range(self.size + 1), "parked": 1, "offer": self.config.offer}
+        m.submodules.table = table = Table(data.StructLayout(row), self.config.peers, readers=2)
+        m.submodules.dones = dones = Fifo(len(self.done.payload), 4)
+        forward(m, self.done, dones.i)
+        sending, finishing, new = table.read[0].data, table.read[1].data, table.write.data
 
-        oversize = self.length >= MAX_PACKET_BYTES
-        has_room = self.length[lane_bits:] < self.floor[lane_bits:] + _BEATS
-        m.d.comb += self.i.ready.eq(Mux(self.ended, self.finish, has_room | oversize))
-
-        with m.If(self.finish):
-            m.d.sync += [self.length.eq(0), self.ended.eq(0)]
-        with m.If(fire(self.i)):
-            before = Mux(self.finish, 0, self.length)
-            cut = oversize & ~self.finish
-            size = Mux(self.i.p.last, count_low_ones(self.i.p.keep), self.width // 8)
-            m.d.sync += [
-                self.length.eq(before + Mux(cut, 0, size)),
-                self.ended.eq(self.i.p.last),
-                self.bad.eq(self.i.p.bad | cut),
+        looked_up = Signal()
+        m.d.sync += looked_up.eq(dones.o.valid & ~dones.o.ready)
+        m.d.comb += [
+            table.read[0].addr.eq(self.offer.peer),
+            table.read[1].addr.eq(dones.o.payload),
+            self.full.eq(sending.in_flight == self.size),
+            self.reopened.payload.eq(finishing.offer),
+            new.offer.eq(self.offer),
+        ]
+        with m.If(self.sent | self.park):
+            m.d.comb += [
+                table.write.en.eq(1),
+                table.write.addr.eq(self.offer.peer),
+                new.in_flight.eq(sending.in_flight + self.sent),
+                new.parked.eq(self.park),
             ]
-            with m.If(before == 0):
-                m.d.sync += sideband.eq(self.i.p.sideband)
-            for n, beat in enumerate(beats):
-                with m.If(before[lane_bits:][: exact_log2(_BEATS)] == n):
-                    m.d.sync += beat.eq(self.i.p.data)
+        with m.Elif(looked_up):
+            m.d.comb += [
+                self.reopened.valid.eq(finishing.parked),
+                dones.o.ready.eq(self.reopened.ready | ~finishing.parked),
+                table.write.en.eq(dones.o.ready),
+                table.write.addr.eq(dones.o.payload),
+                new.in_flight.eq(finishing.in_flight - 1),
+            ]
         return m

@@ -1,0 +1,157 @@
+"""One class's queues, and their dealings with the scheduler."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..lib.bits import index_bits, view
+from ..lib.linked_queues import LinkedQueues
+from ..lib.stream import Stream, fire, forward
+from .commands import Framing, PackerConfig
+from .scheduler import STAMP_BITS
+from .window import Window
+
+
+class ClassQueues(wiring.Component):
+    """Queues commands by peer, offers each queue that can send, and forms a packet when picked.
+
+    ``pick`` starts a packet, whose commands leave on ``o``; ``busy`` is high until the next pick
+    may come. If the class has a window and it is full, the pick forms nothing, and the queue is
+    offered again after a ``done``. ``empty_pick`` pulses if the queue held nothing.
+
+    Latency: 1 cycle from ``push`` to ``offer``, 2 from ``pick`` to ``o``.
+    Throughput: 1 command per cycle.
+    """
+
+    push: Stream
+    offer: Stream
+    pick: Stream
+    busy: Signal
+    o: Stream
+    done: Stream
+    empty_pick: Signal
+    ready: Signal
+
+    def __init__(self, config: PackerConfig, cls: int) -> None:
+        self.config, self.cls = config, cls
+        peer = index_bits(config.peers)
+        super().__init__(
+            {
+                "push": In(config.push),
+                "offer": Out(stream.Signature(config.offer, always_ready=True)),
+                "pick": In(stream.Signature(peer, always_ready=True)),
+                "busy": Out(1),
+                "o": Out(stream.Signature(config.job)),
+                "done": In(stream.Signature(peer)),
+                "empty_pick": Out(1),
+                "ready": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config = self.config
+        entry = data.StructLayout({"command": config.command, "stamp": STAMP_BITS})
+        m.submodules.queues = queues = LinkedQueues(
+            entry, queues=config.peers, slots=config.slots[self.cls]
+        )
+        stamp = Signal(STAMP_BITS)
+        with m.If(self.push.valid):
+            m.d.sync += stamp.eq(stamp + 1)
+
+        picked, waiting = Signal.like(self.pick.payload, name="picked"), view(config.offer)
+        m.d.sync += picked.eq(Mux(self.pick.valid, self.pick.payload, picked))
+        m.d.comb += [
+            self.ready.eq(queues.ready),
+            queues.push.valid.eq(self.push.valid),
+            queues.push.p.queue.eq(self.push.p.peer),
+            queues.push.p.slot.eq(self.push.p.slot),
+            queues.push.p.entry.command.eq(self.push.p.command),
+            queues.push.p.entry.stamp.eq(stamp),
+            waiting.peer.eq(picked),
+            waiting.stamp.eq(queues.front.p.entry.stamp),
+            waiting.backlog.eq(queues.length),
+        ]
+        forward(m, self.pick, queues.open)
+
+        full, park, again = Signal(), Signal(), Signal()
+        self._pack(m, queues, picked, full, park, again)
+
+        # A queue is offered when it wakes, when its packet leaves some behind, and when its window
+        # opens. Only the first of these cannot wait.
+        with m.If(queues.woke.valid):
+            m.d.comb += [
+                self.offer.valid.eq(1),
+                self.offer.p.peer.eq(queues.woke.p.queue),
+                self.offer.p.stamp.eq(queues.woke.p.entry.stamp),
+                self.offer.p.backlog.eq(1),
+            ]
+        with m.Elif(again):
+            m.d.comb += [self.offer.valid.eq(1), self.offer.payload.eq(waiting)]
+        if config.windows[self.cls]:
+            m.submodules.window = window = Window(config, config.windows[self.cls])
+            forward(m, self.done, window.done)
+            m.d.comb += [
+                window.offer.eq(waiting),
+                window.sent.eq(fire(self.o) & self.o.p.place.first),
+                window.park.eq(park),
+                full.eq(window.full),
+            ]
+            with m.If(~queues.woke.valid & ~again):
+                forward(m, window.reopened, self.offer)
+        return m
+
+    def _pack(
+        self, m: Module, queues: LinkedQueues, picked: Signal, full: Any, park: Any, again: Any
+    ) -> None:
+        command, place = queues.front.p.entry.command, self.o.p.place
+        limit, only_one = self.config.max_commands, queues.length == 1
+        packed = Signal(range(limit + 1))  # saturates, since joined commands may pass the limit
+        m.d.comb += [
+            self.o.p.command.eq(command),
+            place.peer.eq(picked),
+            place.cls.eq(self.cls),
+            place.slot.eq(queues.front.p.slot),
+            place.has_slot.eq(1),
+            place.first.eq(packed == 0),
+            place.last.eq(
+                Mux(
+                    command.framing == Framing.FREE,
+                    (packed >= limit - 1) | only_one,
+                    command.framing == Framing.ENDS,
+                )
+            ),
+            place.drains.eq(queues.length <= limit),
+            queues.front.ready.eq(fire(self.o)),
+        ]
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"), m.If(self.pick.valid):
+                m.d.sync += packed.eq(0)
+                m.next = "PACK"
+
+            with m.State("PACK"):
+                with m.If(queues.length == 0):
+                    m.d.comb += self.empty_pick.eq(1)
+                    m.next = "IDLE"
+                with m.Elif(queues.front.valid & place.first & full):
+                    m.d.comb += park.eq(1)
+                    m.next = "IDLE"
+                # A joined command stays until its successor is queued, so the queue never wakes
+                # in the middle of a packet.
+                with m.Elif(~(only_one & (command.framing == Framing.JOINED))):
+                    m.d.comb += self.o.valid.eq(queues.front.valid)
+                with m.If(fire(self.o)):
+                    m.d.sync += packed.eq(packed + (packed != limit))
+                    with m.If(place.last & only_one):
+                        m.next = "IDLE"
+                    with m.Elif(place.last):
+                        m.next = "OFFER_AGAIN"
+
+            with m.State("OFFER_AGAIN"):
+                m.d.comb += again.eq(1)
+                with m.If(~queues.woke.valid):
+                    m.next = "IDLE"
+        m.d.comb += self.busy.eq(~fsm.ongoing("IDLE"))
