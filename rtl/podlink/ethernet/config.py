@@ -1,0 +1,116 @@
+"""The Ethernet link's parameters, and the sizes that follow from them."""
+
+from dataclasses import dataclass
+
+from ..lib.config import WIDTHS, check_choice, check_range
+from ..lib.credits import CreditCounter
+from .format import (
+    CREDIT_BYTES,
+    ETHERTYPE_OFFSET,
+    FCS_BYTES,
+    MIN_FRAME_BYTES,
+    ORDERED_SET_BYTES,
+    ORDERED_SET_SPACING,
+    VLAN_TAG_BYTES,
+)
+
+FLOW_CONTROLS = ("credits", "none")
+
+CUT_THROUGH_BEATS = 4
+"""The least ``start_beats`` for a source that is itself a frame arriving at the line rate.
+
+One beat is leaving and one must stand behind it. The other two cover a source that runs up to two
+cycles late, and the rounding of two wires to whole cycles.
+"""
+
+STOP_SLACK = 24
+"""Beats that a client may have in its pipeline, ahead of a frame that it starts as stop rises."""
+
+CLIENT_PIPELINE_BEATS = 16
+"""Beats that a client may have taken from ``o`` and not yet shown in ``held``."""
+
+OVERFLOW_BEATS = 8
+"""Beats that the link keeps while ``o`` stalls."""
+
+_MAX_BUFFER_BYTES = 1 << 18  # 16-bit levels count this many bytes at any width
+
+
+def credits_for(size: int) -> int:
+    """The credits that cover ``size`` bytes."""
+    return -(-size // CREDIT_BYTES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EthernetLinkConfig:
+    width: int = 512  # bits per beat: 64, 128, 256 or 512
+    classes: int = 2  # traffic classes, each a virtual channel with its own credits: 1 to 8
+    flow_control: str = "credits"  # or "none"
+    buffer_bytes: int = 32768  # what the local client buffers for each class
+    peer_buffer_bytes: int = 32768  # the far end's buffer_bytes
+    max_frame_bytes: int = 4650  # from the destination address through the FCS
+    start_beats: int = 0  # a frame may leave once this many beats are in; 0 waits for all of it
+    fcs_stages: int = 2  # cycles spent on the FCS each way: 2 to 6; more allows a faster clock
+    cos_offset: int = 14  # the byte of an untagged frame whose bits 4 to 2 are the CoS
+    cf_min_bytes: int = 4096  # the least link time between two CF_Updates
+    cf_max_bytes: int = 65536  # link time after which a CF_Update is repeated
+    cc_update_cycles: int = 16384  # cycles between two CC_Updates
+    source_address: int = 0  # the MAC address from which CC_Updates come
+
+    def __post_init__(self) -> None:
+        check_choice(self, "width", WIDTHS)
+        check_range(self, "classes", 1, 8)
+        check_choice(self, "flow_control", FLOW_CONTROLS)
+        check_range(self, "max_frame_bytes", 2 * MIN_FRAME_BYTES, 16384)
+        least_credits = self.stop_reserve + CreditCounter.LAG + self._pipeline_credits
+        for field in ("buffer_bytes", "peer_buffer_bytes"):
+            least = least_credits * CREDIT_BYTES if self.has_credits else 0
+            check_range(self, field, least, _MAX_BUFFER_BYTES)
+        check_range(self, "start_beats", 0, 64)
+        check_range(self, "fcs_stages", 2, 6)
+        last_offset = MIN_FRAME_BYTES - FCS_BYTES - VLAN_TAG_BYTES - 1
+        check_range(self, "cos_offset", ETHERTYPE_OFFSET + 2, last_offset)
+        check_range(self, "cf_min_bytes", 800, 1 << 16)
+        check_range(self, "cf_max_bytes", self.cf_min_bytes, 1 << 20)
+        check_range(self, "cc_update_cycles", 256, 1 << 28)
+        check_range(self, "source_address", 0, (1 << 48) - 1)
+
+    @property
+    def lanes(self) -> int:
+        """Bytes per beat."""
+        return self.width // 8
+
+    @property
+    def has_credits(self) -> bool:
+        return self.flow_control == "credits"
+
+    def beats(self, size: int) -> int:
+        """The beats that cover ``size`` bytes."""
+        return -(-size // self.lanes)
+
+    @property
+    def start_level(self) -> int:
+        """``start_beats``, and the whole beats by which ordered sets can delay a source's frame."""
+        sets = -(-self.max_frame_bytes // ORDERED_SET_SPACING) if self.has_credits else 0
+        return self.start_beats + sets * ORDERED_SET_BYTES // self.lanes
+
+    @property
+    def frame_credits(self) -> int:
+        """What a largest frame costs."""
+        return credits_for(self.max_frame_bytes - FCS_BYTES)
+
+    @property
+    def stop_reserve(self) -> int:
+        """The credits below which ``stop`` rises.
+
+        A beat costs one credit at most. Ahead of the last frame to start, there may be the client's
+        pipeline, a beat in the link's input buffer, and beats that the counter has yet to see.
+        """
+        return self.frame_credits + STOP_SLACK + 1 + CreditCounter.LAG
+
+    def credit_limit(self, buffer_bytes: int) -> int:
+        """The credits that a buffer grants: its size, less what can be on the way into it."""
+        return buffer_bytes // CREDIT_BYTES - self._pipeline_credits
+
+    @property
+    def _pipeline_credits(self) -> int:
+        return credits_for((CLIENT_PIPELINE_BEATS + OVERFLOW_BEATS) * self.lanes)

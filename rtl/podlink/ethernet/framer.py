@@ -1,0 +1,117 @@
+"""The transmit half of framing: padding, the FCS, and frames that never run dry."""
+
+from typing import Any, ClassVar
+
+from amaranth.hdl import Const, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..lib.counters import count, counter_layout
+from ..lib.crc_trailer import CrcAppender
+from ..lib.fifo import Fifo
+from ..lib.stream import Stream, beat_layout, fire, first_beat, forward, packets
+from .config import EthernetLinkConfig
+from .format import FCS, FCS_BYTES, MIN_FRAME_BYTES, POISON
+
+
+class Framer(wiring.Component):
+    """Pads each frame, adds its FCS, and holds it until it can leave without a gap.
+
+    The FCS of a ``bad`` frame is poisoned, and ``o`` never carries the mark itself. Once a frame
+    has begun, ``o.valid`` stays high to its end. If ``start_beats`` let it begin early and the
+    source falls behind, it ends there with a poisoned FCS, and its rest is discarded.
+
+    Latency: ``fcs_stages + 1`` cycles at the least. No frame on ``i`` may exceed the largest size.
+    Reset: queued frames are lost. No output depends combinationally on an input.
+    """
+
+    COUNTERS: ClassVar = {
+        "tx_frames": "frames sent, of any kind",
+        "tx_poisoned": "frames sent with a poisoned FCS",
+        "bad_tx_starved": "frames ended early because their source fell behind",
+    }
+
+    i: Stream
+    o: Stream
+    counters: Any
+
+    def __init__(self, config: EthernetLinkConfig) -> None:
+        self.config = config
+        frames = packets(config.width)
+        counters = counter_layout(self.COUNTERS)
+        super().__init__({"i": In(frames), "o": Out(frames), "counters": Out(counters)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config = self.config
+        m.submodules.appender = appender = CrcAppender(
+            FCS,
+            config.width,
+            min_bytes=MIN_FRAME_BYTES - FCS_BYTES,
+            poison=POISON,
+            latency=config.fcs_stages,
+        )
+        # One largest frame is enough for the line rate: the next fills what this one vacates.
+        waiting = config.start_level if config.start_beats else config.beats(config.max_frame_bytes)
+        depth = waiting + config.fcs_stages + 2
+        m.submodules.fifo = fifo = Fifo(beat_layout(config.width), depth)
+        forward(m, self.i, appender.i)
+        forward(m, appender.o, fifo.i)
+
+        begun = ~first_beat(m, fifo.o)
+        released = begun | self._may_start(m, fifo)
+        m.d.comb += [
+            self.o.valid.eq(fifo.o.valid & released),
+            self.o.payload.eq(fifo.o.payload),
+            self.o.p.bad.eq(0),
+            fifo.o.ready.eq(self.o.ready & released),
+        ]
+        aborted = Const(0)
+        if config.start_beats:
+            aborted = self._end_starved_frames(m, appender, fifo, begun)
+
+        ended = fire(self.o) & self.o.p.last
+        count(m, self.counters.tx_frames, ended)
+        count(m, self.counters.tx_poisoned, ended & (aborted | fifo.o.p.bad))
+        count(m, self.counters.bad_tx_starved, ended & aborted)
+        return m
+
+    def _may_start(self, m: Module, fifo: Fifo) -> Value:
+        """High when the frame at the head of the FIFO may begin."""
+        config = self.config
+        entered, stored = (Signal(range(fifo.depth + config.fcs_stages + 1)) for _ in range(2))
+        left = fire(fifo.o) & fifo.o.p.last
+        m.d.sync += [
+            entered.eq(entered + (fire(self.i) & self.i.p.last) - left),
+            stored.eq(stored + (fire(fifo.i) & fifo.i.p.last) - left),
+        ]
+        # Once its last beat is in the appender, a frame needs only the beats to send meanwhile.
+        whole = (stored != 0) | (entered != 0) & (fifo.level >= config.fcs_stages)
+        return whole | (fifo.level >= config.start_level) if config.start_beats else whole
+
+    def _end_starved_frames(
+        self, m: Module, appender: CrcAppender, fifo: Fifo, begun: Value
+    ) -> Signal:
+        """Overrides ``o`` if the FIFO runs empty inside a frame. The result is high meanwhile."""
+        # An empty FIFO has sent all that it took, so the CRC through its last entry is the frame's.
+        written, kept = Signal(32, reset_less=True), Signal(32, reset_less=True)
+        with m.If(fire(fifo.i)):
+            m.d.sync += written.eq(appender.running)
+
+        aborting, offered, discarding = Signal(), Signal(), Signal()
+        crc = Mux(offered, kept, written)
+        m.d.comb += aborting.eq(offered | begun & ~fifo.o.valid & ~discarding)
+        m.d.sync += [offered.eq(aborting & ~self.o.ready), kept.eq(crc)]
+        with m.If(aborting):
+            m.d.comb += [
+                self.o.valid.eq(1),
+                self.o.p.data.eq(crc ^ POISON),
+                self.o.p.keep.eq((1 << FCS_BYTES) - 1),
+                self.o.p.last.eq(1),
+                fifo.o.ready.eq(0),
+            ]
+            m.d.sync += discarding.eq(self.o.ready)
+        with m.Elif(discarding):
+            m.d.comb += [self.o.valid.eq(0), fifo.o.ready.eq(1)]
+            m.d.sync += discarding.eq(~(fifo.o.valid & fifo.o.p.last))
+        return aborting
