@@ -2,14 +2,43 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Module, Signal
+from amaranth.hdl import Module, Mux, ResetInserter, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...lib.counters import counter_layout
-from ...lib.stream import Stream
-from .config import UalinkDlConfig
+from ...lib.bits import view
+from ...lib.counters import count, counter_layout
+from ...lib.gearbox import Narrower, Widener
+from ...lib.stream import Stream, fire, forward
+from .config import ACK_TIMEOUT, FULL_RATE, INTERLEAVE, UalinkDlConfig
+from .deframer import Deframer
+from .format import BEAT_BITS
+from .framer import Framer
+from .messages import REPORTS, Messages
 from .ports import OFFERED_TL_FLIT, TL_FLIT, Injection, PhyStatus, Settings, Status, phy_beat
+from .receiver import Receiver
+from .restart import RestartWatch
+from .rules import STANDARD
+from .sender import Sender
+from .states import LinkStates
+from .timers import inject_errors, interleave_groups, pace, timeout
+from .unpacker import Unpacker
+
+
+class _Parts:
+    """The submodules. Those that hold the state of a connection are in reset while it is down."""
+
+    def __init__(self, m: Module, config: UalinkDlConfig) -> None:
+        m.submodules.states = self.states = LinkStates()
+        m.submodules.framer = self.framer = Framer(config.replay_flits)
+        m.submodules.deframer = self.deframer = Deframer()
+        self.sender = Sender(STANDARD, config.replay_flits)
+        self.receiver = Receiver(STANDARD)
+        self.watch = RestartWatch()
+        self.unpacker = Unpacker()
+        self.messages = Messages(config.uart_words)
+        for name in ("sender", "receiver", "watch", "unpacker", "messages"):
+            m.submodules[name] = ResetInserter(~self.states.running)(getattr(self, name))
 
 
 class UalinkDl(wiring.Component):
@@ -24,6 +53,7 @@ class UalinkDl(wiring.Component):
     one on ``uart_reset`` resets the UART of both ends. Two ends whose other inputs are all 0 come
     up by themselves and open the TL's channel.
 
+    Latency: 23 to 25 cycles from ``tl_i`` to the far ``tl_o``, at 512 bits with no wire delay.
     Throughput: 157 TL flits in 160 beats.
     Reset, and link down: TL flits under way are lost. Only reset clears the counters.
     No output depends combinationally on an input.
@@ -98,4 +128,129 @@ class UalinkDl(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
-        return Module()
+        m = Module()
+        parts = _Parts(m, self.config)
+        settings = self._fill_defaults(m)
+        self._join_phy(m, parts)
+        self._transmit(m, parts, settings)
+        self._receive(m, parts, settings)
+        self._converse(m, parts, settings)
+        self._supervise(m, parts, settings)
+        self._count(m, parts)
+        return m
+
+    def _fill_defaults(self, m: Module) -> Any:
+        defaults = {
+            "replay_limit": self.config.replay_limit,
+            "ack_timeout": ACK_TIMEOUT,
+            "interleave": INTERLEAVE,
+            "rate": FULL_RATE,
+        }
+        settings = view(Settings, reset_less=True)
+        m.d.sync += settings.eq(self.settings)
+        for name, default in defaults.items():
+            with m.If(self.settings[name] == 0):
+                m.d.sync += settings[name].eq(default)
+        return settings
+
+    def _join_phy(self, m: Module, parts: _Parts) -> None:
+        width = self.config.phy_width
+        if width == BEAT_BITS:
+            forward(m, parts.framer.o, self.phy_o)
+            forward(m, self.phy_i, parts.deframer.i)  # no beat is partial
+            return
+        m.submodules.narrower = narrower = Narrower(BEAT_BITS, width)
+        m.submodules.widener = widener = Widener(BEAT_BITS, width)
+        forward(m, parts.framer.o, narrower.i)
+        forward(m, narrower.o, self.phy_o)
+        forward(m, self.phy_i, widener.i)
+        forward(m, widener.o, parts.deframer.i)
+
+    def _transmit(self, m: Module, parts: _Parts, settings: Any) -> None:
+        framer, sender, seal = parts.framer, parts.sender, parts.framer.seal
+        rate, peer_rate = Signal(16, init=FULL_RATE), parts.messages.peer_rate
+        m.d.sync += rate.eq(Mux(peer_rate < settings.rate, peer_rate, settings.rate))
+        paced = pace(m, slot=framer.advance, taken=fire(self.tl_i), rate=rate)
+        new_group = interleave_groups(
+            m, seal=seal, size=settings.interleave, align=self.rs.group_start
+        )
+        forward(m, self.tl_i, framer.i)
+        m.d.comb += [
+            framer.running.eq(parts.states.running),
+            framer.admit.eq(parts.messages.tl_online & paced),
+            framer.damage.eq(inject_errors(m, self.inject, seal=seal)),
+            framer.plan.eq(sender.plan),
+            framer.header.eq(sender.header),
+            sender.seal.eq(seal),
+            sender.filled.eq(framer.filled),
+            sender.up.eq(parts.states.up),
+            sender.new_group.eq(new_group),
+            sender.arrival.eq(parts.watch.delayed),
+            sender.received.eq(parts.receiver.last),
+            sender.ask.eq(parts.receiver.ask),
+            self.status.unacknowledged.eq(sender.outstanding),
+        ]
+
+    def _receive(self, m: Module, parts: _Parts, settings: Any) -> None:
+        deframer, watch, receiver = parts.deframer, parts.watch, parts.receiver
+        forward(m, deframer.o, parts.unpacker.i)
+        forward(m, parts.unpacker.o, self.tl_o)
+        m.d.comb += [
+            deframer.running.eq(parts.states.running),
+            deframer.release.eq(receiver.accept & deframer.arrival.header.payload),
+            watch.arrival.eq(deframer.arrival),
+            watch.accepted.eq(receiver.accept),
+            watch.last.eq(receiver.last),
+            watch.bad_ack.eq(parts.sender.events.bad_ack),
+            receiver.arrival.eq(watch.screened),
+            receiver.limit.eq(settings.replay_limit),
+            parts.unpacker.online.eq(parts.messages.tl_accepting),
+        ]
+
+    def _converse(self, m: Module, parts: _Parts, settings: Any) -> None:
+        messages = parts.messages
+        forward(m, messages.o, parts.framer.words)
+        forward(m, parts.unpacker.words, messages.i)
+        forward(m, self.uart_i, messages.uart_i)
+        forward(m, messages.uart_o, self.uart_o)
+        m.d.comb += [
+            self.uart_i.ready.eq(messages.uart_i.ready & parts.states.running),
+            messages.settings.eq(settings),
+            messages.up.eq(parts.states.up),
+            messages.seal.eq(parts.framer.seal),
+            messages.identify.eq(self.identify),
+            messages.uart_reset.eq(self.uart_reset),
+            *(self.status[name].eq(getattr(messages, name)) for name in REPORTS),
+        ]
+
+    def _supervise(self, m: Module, parts: _Parts, settings: Any) -> None:
+        states, framer, sender = parts.states, parts.framer, parts.sender
+        stuck = Signal()
+        m.d.sync += stuck.eq(states.up & (sender.outstanding != 0) & ~sender.freed)
+        timed_out = timeout(m, run=stuck, tick=framer.seal, limit=settings.ack_timeout)
+        m.d.comb += [
+            states.fault.eq(self.rs.fault),
+            states.hold_idle.eq(self.hold_idle),
+            states.control_flit.eq(self.rs.control_flit),
+            states.data_beat.eq(self.phy_i.valid),
+            states.seal.eq(framer.seal),
+            states.between.eq(framer.between),
+            states.heard.eq(parts.watch.heard),
+            states.restarted.eq(parts.watch.restarted),
+            states.timed_out.eq(timed_out),
+            states.tx_contained.eq(framer.halted),
+            states.rx_contained.eq(parts.unpacker.malformed | self.contain),
+            self.link_up.eq(states.up),
+            self.status.state.eq(states.state),
+            self.status.down_reason.eq(states.reason),
+        ]
+
+    def _count(self, m: Module, parts: _Parts) -> None:
+        """Each event passes a register, so that the counters may lie far from the parts."""
+        events = {"tx_injected": parts.framer.seal & parts.framer.damage}
+        for part in vars(parts).values():
+            events |= {name: part.events[name] for name, _ in part.events.shape()}
+        for name in self.COUNTERS:
+            happened = Signal(name=name)
+            m.d.sync += happened.eq(events[name])
+            count(m, self.counters[name], happened)
