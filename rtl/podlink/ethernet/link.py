@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Module, Signal
+from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -125,6 +125,6 @@ class EthernetLink(wiring.Component):
             receiver.held.eq(self.held),
             receiver.class_map.eq(self.class_map),
             # A busy link keeps time by the beats that the PHY takes, whatever the line rate is.
-            receiver.tick.eq(self.phy_o.ready | ~self.phy_o.valid),
+            receiver.tick.eq(Mux(self.phy_o.valid, self.phy_o.ready, 1)),
         ]
         gather(m, self.counters, receiver)

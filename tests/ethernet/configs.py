@@ -1,0 +1,27 @@
+"""The pairs of links that the benches build. End a sends whole frames, and end b cuts through."""
+
+from dataclasses import replace
+
+from podlink.ethernet import CUT_THROUGH_BEATS, EthernetLinkConfig
+
+
+def pair(**settings):
+    a = EthernetLinkConfig(**settings)
+    buffers = {"buffer_bytes": a.peer_buffer_bytes, "peer_buffer_bytes": a.buffer_bytes}
+    return a, replace(a, start_beats=CUT_THROUGH_BEATS, **buffers)
+
+
+_QUICK = {"cf_min_bytes": 800, "cc_update_cycles": 700, "source_address": 0x02_00_00_00_00_01}
+
+WIDE = pair(buffer_bytes=8192, cf_max_bytes=16384, **_QUICK)
+NARROW = pair(
+    width=64,
+    classes=3,
+    fcs_stages=5,
+    max_frame_bytes=516,
+    buffer_bytes=3072,
+    peer_buffer_bytes=4096,
+    cf_max_bytes=4096,
+    **_QUICK,
+)
+PLAIN = pair(width=128, classes=1, flow_control="none", max_frame_bytes=1522, fcs_stages=3)
