@@ -39,13 +39,15 @@ class ControlFilter(wiring.Component):
         is_control = beat.keep[lane + 1] & (ethertype == MAC_CONTROL_ETHERTYPE)
 
         if in_second_beat:
-            held, holding = view(beat_layout(self.width), reset_less=True), Signal()
+            held = view(beat_layout(self.width), reset_less=True)
+            holding = Signal()
             m.d.sync += holding.eq(valid | holding & ~held.last)
             with m.If(valid):
                 m.d.sync += held.eq(beat)
             valid, beat, is_control = holding & (valid | held.last), held, is_control & ~held.last
 
-        first, dropping = Signal(init=1), Signal()
+        first = Signal(init=1)
+        dropping = Signal()
         drop = Mux(first, is_control, dropping)
         with m.If(valid):
             m.d.sync += [first.eq(beat.last), dropping.eq(drop)]

@@ -109,7 +109,8 @@ class CreditReceiver(wiring.Component):
         cos = Mux(ethertype == VLAN_ETHERTYPE, tagged, plain)
         classes = Array((value ^ self.class_map[value]) % config.classes for value in range(8))
 
-        cost, ended = Signal(range(config.frame_credits + 1), reset_less=True), Signal()
+        cost = Signal(range(config.frame_credits + 1), reset_less=True)
+        ended = Signal()
         begins_credit = starts_credit(m, self.i)
         with m.If(self.i.valid):
             m.d.sync += cost.eq(Mux(position[0], 0, cost) + begins_credit)
@@ -127,7 +128,8 @@ class CreditReceiver(wiring.Component):
         total_bytes = -(-CONSUMED_BITS * len(channels) // 8)
         totals = capture(m, self.i, position, ETHERTYPE_OFFSET + size, total_bytes)
 
-        ended, received = Signal(), Signal()
+        ended = Signal()
+        received = Signal()
         m.d.sync += [
             ended.eq(self.i.valid & self.i.p.last & ~self.i.p.bad),
             received.eq(ended & (signature == int.from_bytes(CC_UPDATE_SIGNATURE))),
@@ -172,7 +174,8 @@ class CreditReceiver(wiring.Component):
         """Whether a CF_Update may go now, and a pulse after each ``cf_max_bytes`` of link time."""
         config = self.config
         least, most = config.beats(config.cf_min_bytes), config.beats(config.cf_max_bytes)
-        wait, elapsed = Signal(range(least + 1)), Signal(range(most))
+        wait = Signal(range(least + 1))
+        elapsed = Signal(range(most))
         repeat = self.tick & (elapsed == most - 1)
         with m.If(self.tick):
             m.d.sync += elapsed.eq(Mux(repeat, 0, elapsed + 1))

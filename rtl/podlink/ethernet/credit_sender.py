@@ -88,7 +88,8 @@ class CreditSender(wiring.Component):
         return m
 
     def _read_cf_updates(self, m: Module, channels: Sequence[CreditCounter]) -> None:
-        update, heard = view(CfUpdate), Signal(len(channels))
+        update = view(CfUpdate)
+        heard = Signal(len(channels))
         m.d.comb += [update.eq(reverse_bytes(self.ctl.payload)), self.up.eq(heard.all())]
         known = (update.kind == CF_UPDATE_KIND) & (update.o_code == CF_UPDATE_O_CODE)
         with m.If(self.ctl.valid & known):
@@ -101,7 +102,8 @@ class CreditSender(wiring.Component):
     def _buffer_input(self, m: Module) -> Stream:
         """``i`` with room for one beat, so that ``i.ready`` need not look at the class."""
         frames: Stream = stream.Signature(self.i.payload.shape()).create()
-        spare, spare_used = view(self.i.payload.shape(), reset_less=True), Signal()
+        spare = view(self.i.payload.shape(), reset_less=True)
+        spare_used = Signal()
         m.d.comb += [
             self.i.ready.eq(~spare_used),
             frames.valid.eq(spare_used | self.i.valid),
@@ -116,7 +118,8 @@ class CreditSender(wiring.Component):
         """Passes ``frames`` to ``o``. The result has a bit for each class, high to charge it."""
         classes = self.config.classes
         named = Cat(frames.p.cls % classes == index for index in range(classes))
-        channel, current = Signal(classes), Signal(classes, reset_less=True)
+        channel = Signal(classes)
+        current = Signal(classes, reset_less=True)
         allowed = ~first | (named & admits).any()
         m.d.comb += [
             channel.eq(Mux(first, named, current)),
@@ -145,7 +148,8 @@ class CreditSender(wiring.Component):
             Cat(unused, *totals[::-1], Const(int.from_bytes(head), 8 * len(head)))
         )
 
-        timer, due = Signal(range(config.cc_update_cycles)), Signal()
+        timer = Signal(range(config.cc_update_cycles))
+        due = Signal()
         beats = config.beats(size)
         beat = Signal(index_bits(beats))
         last = beat == beats - 1

@@ -79,7 +79,8 @@ class Framer(wiring.Component):
     def _may_start(self, m: Module, fifo: Fifo) -> Value:
         """High when the frame at the head of the FIFO may begin."""
         config = self.config
-        entered, stored = (Signal(range(fifo.depth + config.fcs_stages + 1)) for _ in range(2))
+        entered = Signal(range(fifo.depth + config.fcs_stages + 1))  # frames that have ended on i
+        stored = Signal.like(entered)  # those of them that have ended in the FIFO too
         left = fire(fifo.o) & fifo.o.p.last
         m.d.sync += [
             entered.eq(entered + (fire(self.i) & self.i.p.last) - left),
@@ -94,11 +95,14 @@ class Framer(wiring.Component):
     ) -> Signal:
         """Overrides ``o`` if the FIFO runs empty inside a frame. The result is high meanwhile."""
         # An empty FIFO has sent all that it took, so the CRC through its last entry is the frame's.
-        written, kept = Signal(32, reset_less=True), Signal(32, reset_less=True)
+        written = Signal(32, reset_less=True)
+        kept = Signal(32, reset_less=True)
         with m.If(fire(fifo.i)):
             m.d.sync += written.eq(appender.running)
 
-        aborting, offered, discarding = Signal(), Signal(), Signal()
+        aborting = Signal()
+        offered = Signal()
+        discarding = Signal()
         crc = Mux(offered, kept, written)
         m.d.comb += aborting.eq(offered | begun & ~fifo.o.valid & ~discarding)
         m.d.sync += [offered.eq(aborting & ~self.o.ready), kept.eq(crc)]

@@ -28,7 +28,9 @@ class LengthGuard(wiring.Component):
         beat, lanes = self.i.p, len(self.i.p.keep)
         final_beat, final_lane = divmod(self.max_bytes - 1, lanes)
         allowed = Const((2 << final_lane) - 1, lanes)
-        index, at_limit, discarding = Signal(range(final_beat + 1)), Signal(), Signal()
+        index = Signal(range(final_beat + 1))
+        at_limit = Signal()
+        discarding = Signal()
 
         overhangs = beat.keep[final_lane + 1] if final_lane + 1 < lanes else 0
         m.d.comb += [

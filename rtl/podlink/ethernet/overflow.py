@@ -42,7 +42,8 @@ class OverflowBuffer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.fifo = fifo = Fifo(beat_layout(self.width), self.depth)
-        beat, discarding = self.i.p, Signal()
+        beat = self.i.p
+        discarding = Signal()
         arrives = self.i.valid & ~discarding
         # Only a last beat ever takes the last entry, so only a first beat can find the FIFO full.
         dropped = arrives & ~fifo.i.ready

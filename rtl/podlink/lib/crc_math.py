@@ -55,7 +55,8 @@ def multiply(m: Module, columns: Sequence[int], vector: Value, height: int) -> S
     for bit, mask in enumerate(masks):
         row = sum((column >> bit & 1) << index for index, column in enumerate(columns))
         matrix.d.comb += mask.eq(~Const(~row, len(vector)))
-    operand, product = Signal(len(vector)), Signal(height)
+    operand = Signal(len(vector))
+    product = Signal(height)
     m.d.comb += [operand.eq(vector), product.eq(Cat((operand & mask).xor() for mask in masks))]
     return product
 

@@ -121,7 +121,8 @@ class CrcAppender(_TrailerStage):
         # One bit for each byte that the packet still needs.
         needed = Signal(self.min_bytes, init=(1 << self.min_bytes) - 1)
         needed_later = needed[self.lanes :] if self.min_bytes > self.lanes else Const(0, 1)
-        ended, was_bad = incoming.last | filling, Signal(reset_less=True)
+        ended = incoming.last | filling
+        was_bad = Signal(reset_less=True)
         m.d.comb += [
             beat.keep.eq(kept | needed),
             beat.last.eq(ended & ~needed_later[0]),
@@ -206,7 +207,11 @@ class CrcChecker(_TrailerStage):
         valid, beat, verdict = crc.o.valid, crc.o.p.carry, self._judge(m, crc.o, matrix)
         ready = crc.o.ready
         if registered:
-            judged = Signal(), view(self._beat, reset_less=True), Signal(2, reset_less=True)
+            judged = (
+                Signal(name="judged"),
+                view(self._beat, name="judged_beat", reset_less=True),
+                Signal(2, name="verdict", reset_less=True),
+            )
             ready = Signal()
             m.d.comb += crc.o.ready.eq(ready | ~judged[0])
             with m.If(crc.o.ready):
@@ -242,7 +247,8 @@ class CrcChecker(_TrailerStage):
     def _trailer(self, m: Module, source: Stream) -> Value:
         """The last bytes through the beat on ``source``, which may begin in the beat before."""
         bits, word = self.algorithm.crc_width, source.p.carry.data
-        earlier, trailer = Signal(bits, reset_less=True), Signal(bits)
+        earlier = Signal(bits, reset_less=True)
+        trailer = Signal(bits)
         with m.If(fire(source)):
             m.d.sync += earlier.eq(word[-bits:])
         aligned = Cat(earlier, word) << Cat(Const(0, 3), source.p.spare)
@@ -252,7 +258,8 @@ class CrcChecker(_TrailerStage):
     def _strip(self, m: Module, valid: Value, ready: Signal, beat: Any, verdict: Value) -> None:
         """Holds each beat until the next shows how much of it is trailer."""
         size = self.trailer_bytes
-        held, holding = view(self._beat, reset_less=True), Signal()
+        held = view(self._beat, reset_less=True)
+        holding = Signal()
         held_verdict = Signal(len(verdict), reset_less=True)
         # The next beat has nothing but trailer, so the packet ends in the one that is held.
         absorbs = holding & ~held.last & ~beat.keep[size]

@@ -101,7 +101,8 @@ class CreditReturner(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        consumed, lost = Signal.like(self.total), Signal.like(self.total)
+        consumed = Signal.like(self.total)
+        lost = Signal.like(self.total)
         m.d.sync += [consumed.eq(consumed + self.arrived), lost.eq(0)]
         with m.If(self.resync):
             m.d.sync += [consumed.eq(self.total), lost.eq(self.total - consumed)]
@@ -113,7 +114,8 @@ class CreditReturner(wiring.Component):
         # freed = max(freed, consumed - held), in wrapping arithmetic. The comparison takes a cycle,
         # so the one made while freed changes is out of date, and is skipped.
         owed = (consumed - self.freed)[: len(self.freed)]
-        behind, target = Signal(), Signal.like(self.freed, reset_less=True)
+        behind = Signal()
+        target = Signal.like(self.freed, reset_less=True)
         m.d.sync += [behind.eq(~behind & (owed > self.held)), target.eq(consumed - self.held)]
         with m.If(behind):
             m.d.sync += self.freed.eq(target)
