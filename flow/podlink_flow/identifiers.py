@@ -40,5 +40,7 @@ def check_module_name(name: str) -> None:
             f"the name must be 1 to {MAX_LENGTH} letters, digits and underscores, "
             f"and not start with a digit; {name!r} will not do"
         )
+    if name in ("TOP", "std"):
+        raise InputError(f"Verilator keeps the name {name!r} for itself; choose another")
     if name in KEYWORDS:
         raise InputError(f"the name {name!r} is a Verilog keyword; choose another")

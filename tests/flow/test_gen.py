@@ -97,6 +97,7 @@ def test_the_list_explains_every_parameter(podlink):
         (["crossbar", "--set", "buffer_beats=1000000000000"], "buffer_beats must be"),
         (["crc32", "--name", "module"], "keyword"),
         (["crc32", "--name", "logic"], "keyword"),
+        (["crc32", "--name", "TOP"], "Verilator keeps"),
         (["crc32", "--name", "clk"], "ports"),
         (["crc32", "--name", "s_axis_tdata"], "ports"),
         (["crc32", "--name", "aclk", "--reset-low"], "ports"),
