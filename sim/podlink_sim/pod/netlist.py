@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from amaranth.hdl import Const, Elaboratable, Signal, Value
-from amaranth.hdl._ast import Concat, Operator, Slice
+from amaranth.hdl._ast import Concat, Slice
 from amaranth.lib import wiring
 
 from podlink.lib.assembly import Assembly
@@ -149,7 +149,7 @@ def _pieces(value: Any, start: int, width: int) -> Iterator[_Bits]:
         yield _Bits(value, start, width)
     elif isinstance(value, Slice):
         yield from _pieces(value.value, value.start + start, width)
-    elif isinstance(value, Operator) and value.operator in ("u", "s"):
+    elif getattr(value, "operator", None) in ("u", "s"):  # only a change of signedness
         yield from _pieces(value.operands[0], start, width)
     elif isinstance(value, Concat):
         for part in value.parts:

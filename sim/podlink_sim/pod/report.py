@@ -88,7 +88,7 @@ def _faults(result: Result) -> str:
 
 def _verdict(result: Result) -> str:
     if result.ok:
-        return "ok: 0 mismatches; every transaction ran once, in order, and every byte is right"
+        return "ok: 0 mismatches; each ran once and in order, and every byte is right"
     if result.mismatches:
         return f"FAILED: {result.mismatches:,} mismatches with the reference memory"
     if result.problems:
@@ -106,11 +106,17 @@ def _picture(result: Result) -> str:
     return "\n".join(rows)
 
 
+def _traffic(scenario: Scenario) -> str:
+    if scenario.workload.op == "mixed" and "workload.op" not in scenario.ignored:
+        return "reads, writes and atomics to each other's memory, contending for a few blocks"
+    return "transactions to each other's memory"
+
+
 def _meaning(result: Result) -> Iterator[str]:
     scenario = result.scenario
     yield (
-        f"What happened: {scenario.pod.xpus} XPUs sent {result.issued:,} reads, writes and atomics "
-        "to each other's memory, contending for the same few blocks. Their SUE-T endpoints packed "
+        f"What happened: {scenario.pod.xpus} XPUs sent {result.issued:,} {_traffic(scenario)}. "
+        "Their SUE-T endpoints packed "
         f"the commands and the answers into {result.frames:,} Ethernet frames, which crossed one "
         "cut-through switch. The endpoints, the links and the switch were the exported Verilog, "
         "simulated cycle by cycle."

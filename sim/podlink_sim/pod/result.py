@@ -99,7 +99,7 @@ def summarize(
         latency_ns=Latency(*map(timing.ns, latency)),
         latency_cycles=Latency(*latency),
         bit_errors=summary.totals.get("bit_errors", 0),
-        link_replays=counters.get("replays", 0),
+        link_replays=counters.get("link_replays", 0),
         retransmits=counters.get("retransmits", 0),
         drops=sum(count for name, count in counters.items() if name.startswith("drop_")),
         cycles_per_second=summary.totals["cycles"] / max(summary.seconds, 1e-9),

@@ -18,6 +18,7 @@ MAX_TRANSACTIONS = 20_000_000
 MAX_CYCLES = 1_000_000_000
 POINTER_BYTES = 8
 
+_MAX_CYCLES_PER_BYTE = 80  # on a slower line, the links' own periodic frames would fill it
 _LATER_FABRICS = ("ufh", "udp", "sue", "sue-lite", "ualoe", "ualink", "rdma")
 _PATTERNS = ("uniform", "pair", "exchange", "all-to-all", "incast", "pointer-chase", "trace")
 _COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter")
@@ -36,7 +37,7 @@ class PodKeys:
 
 @dataclass(frozen=True, kw_only=True)
 class LinkKeys:
-    gbps: float = number(400, 0.1, 10_000)
+    gbps: float = number(400, 0.001, 10_000)
     delay_ns: float = number(20, 0, 100_000)
     bit_error_rate: float = number(0.0, 0, 0.01)
     retry: bool = choice(False, [False], later=[True])
@@ -122,6 +123,11 @@ class Scenario:
                 f"{width * clock / 1000:.10g}",
                 *("link.gbps", "pod.width", "pod.clock_mhz"),
             )
+        if gbps < (least := clock / _MAX_CYCLES_PER_BYTE / 125):
+            problem = (
+                f"link.gbps must be at least {least:.10g} at {clock:.10g} MHz, not {gbps:.10g}"
+            )
+            raise BadKeyError(problem, "link.gbps", "pod.clock_mhz")
 
     def _check_workload(self) -> None:
         workload = self.workload

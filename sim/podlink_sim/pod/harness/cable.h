@@ -1,6 +1,8 @@
 // What one direction of any link does to bytes: it takes time, and flips bits.
 #pragma once
 
+#include <algorithm>
+
 #include "line.h"
 #include "random.h"
 

@@ -1,6 +1,7 @@
 // An XPU's issue logic: offers its requests in order, and takes every response at once.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 
 #include "agent.h"
@@ -96,16 +97,21 @@ private:
         std::fill_n(strobes, beats, 0);
         const uint8_t* const data = run.given.data() + request.data;
         if (request.op == kWrite) {
-            for (int n = 0; n < request.size; n++) {
-                if (n >= request.hole_start && n < request.hole_start + request.hole_size) continue;
-                const int at = span.lane + n;
-                payload[at] = data[n];
-                strobes[at / lanes] |= uint64_t{1} << at % lanes;
-            }
+            const int resume = request.hole_start + request.hole_size;
+            enable(span.lane, data, request.hole_start);
+            enable(span.lane + resume, data + resume, request.size - resume);
         } else if (request.op != kRead) {
             for (int n = 0; n < beats; n++) {
                 std::memcpy(payload + n * lanes + span.lane, data + n * request.size, request.size);
             }
+        }
+    }
+
+    void enable(int at, const uint8_t* data, int size) {
+        std::memcpy(payload + at, data, size);
+        for (int count; size > 0; at += count, size -= count) {
+            count = std::min(size, lanes - at % lanes);
+            strobes[at / lanes] |= ~uint64_t{0} >> (64 - count) << at % lanes;
         }
     }
 

@@ -99,7 +99,8 @@ private:
     void write(Execution run_of_bytes, Span span) {
         const uint64_t base = run_of_bytes.address - span.lane;
         const int end = span.beats * lanes;
-        const auto stores = [&](int at) { return strobes[at / lanes] >> at % lanes & 1; };
+        const int shift = __builtin_ctz(lanes);
+        const auto stores = [&](int at) { return strobes[at >> shift] >> (at & (lanes - 1)) & 1; };
         for (int at = 0; at < end; at++) {
             const int from = at;
             while (at < end && stores(at)) at++;
