@@ -26,7 +26,7 @@ class SuetEndpointConfig:
     response_slots: int = 128  # commands being executed or answered, from all peers together
     buffer_bytes: int = 32768  # receive buffer of each class
     max_commands: int = 16  # per request packet
-    window: int = 0  # request packets in flight to one peer; 0: as many as the slots can fill
+    window: int = 0  # request packets in flight, beyond 4 for each peer; 0: as the slots can fill
     scheduler: str = "round-robin"  # or "weighted", "oldest-first", or a plugin's name
     request_weight: int = 1  # packets per turn under the weighted scheduler
     response_weight: int = 3  # the same for responses

@@ -26,7 +26,7 @@ class PackerConfig(SchedulerConfig):
     width: int  # datapath bits
     control: Any  # the shape of a command's control bits, which the packer never reads
     max_commands: int  # per packet, unless they are joined
-    windows: tuple[int, ...]  # for each class, the packets in flight to one peer; 0 for no limit
+    windows: tuple[int, ...]  # for each class, the packets in flight; 0 for no limit
     scheduler: str
 
     @property

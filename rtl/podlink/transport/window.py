@@ -1,4 +1,4 @@
-"""Limits the packets that each queue has in flight."""
+"""Limits the packets in flight."""
 
 from typing import Any
 
@@ -8,13 +8,17 @@ from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import index_bits
 from ..lib.fifo import Fifo
-from ..lib.stream import Stream, forward
+from ..lib.stream import Stream, fire, forward
 from ..lib.table import Table
 from .scheduler import SchedulerConfig
 
+GUARANTEED = 4
+
 
 class Window(wiring.Component):
-    """Counts each peer's packets from ``sent`` until ``done``, up to ``size``.
+    """Counts packets from ``sent`` until ``done``, up to ``size`` for all peers together.
+
+    A peer may have ``GUARANTEED`` in flight whatever the others have, so none can block another.
 
     ``full``, ``sent`` and ``park`` are about the queue in ``offer``, once its peer has been there
     for a cycle. ``park`` sets the queue aside; the next ``done`` for it brings the offer back on
@@ -51,12 +55,16 @@ class Window(wiring.Component):
         forward(m, self.done, dones.i)
         sending, finishing, new = table.read[0].data, table.read[1].data, table.write.data
 
+        guaranteed = min(GUARANTEED, self.size)
+        total = Signal(range(self.size + guaranteed * self.config.peers + 1))
+        m.d.sync += total.eq(total + self.sent - fire(dones.o))
+
         looked_up = Signal()
         m.d.sync += looked_up.eq(dones.o.valid & ~dones.o.ready)
         m.d.comb += [
             table.read[0].addr.eq(self.offer.peer),
             table.read[1].addr.eq(dones.o.payload),
-            self.full.eq(sending.in_flight == self.size),
+            self.full.eq((total >= self.size) & (sending.in_flight >= guaranteed)),
             self.reopened.payload.eq(finishing.offer),
             new.offer.eq(self.offer),
         ]
