@@ -30,6 +30,7 @@ class Bench:
             bench.stop(n, 0)
         await start(dut)
         cocotb.start_soon(bench._check_room())
+        await bench.wait(1)
         return bench
 
     def pin(self, name):
@@ -88,11 +89,13 @@ class Bench:
         """``tready`` and ``i_stop`` follow from ``held``. Each cycle samples one input."""
         size, largest = self.config.buffer_beats, self.config.max_packet_beats
         edge = RisingEdge(self.dut.clk)
+        was_reset = True
         while True:
             await edge
+            waking, was_reset = was_reset, bool(self.dut.rst.value)
             n = random.choice(self.ports)
             held = [self.held(n, cls) for cls in self.classes]
-            has_room = max(held) <= size and min(held) < size
+            has_room = max(held) <= size and min(held) < size and not waking
             assert self.pin(f"s{n:02}_axis_tready") == has_room
             if self.config.classes > 1:
                 stop = [beats > 0 and size - beats < largest for beats in held]

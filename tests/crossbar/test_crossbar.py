@@ -76,8 +76,6 @@ async def any_reset_in_mid_packet_leaves_nothing(dut):
     bench.expected.clear()
     bench.dropped = 0
     send_random(bench, 60)
-    await RisingEdge(dut.clk)
-    assert dut.s00_axis_tready.value
     await bench.finish()
 
 
@@ -168,12 +166,14 @@ async def roomy_paced_outputs_never_run_dry(dut):
     bench = await Bench.started(dut)
     for sink in bench.sinks:
         sink.stall = 0.22
-    inside = [False for _ in bench.ports]
+    inside, queued = [False for _ in bench.ports], Counter()
     for _ in range(800):
         for n in bench.ports:  # as under credits, a packet is sent only if all of it fits
             beats = random.randint(9, 16)
-            if bench.sources[n].idle() and bench.held(n) + 1 + beats <= bench.config.buffer_beats:
+            idle = len(bench.sources[n].sent) == queued[n]
+            if idle and bench.held(n) + 1 + beats <= bench.config.buffer_beats:
                 bench.send(n, random.choice(bench.ports), beats)
+                queued[n] += 1
         await RisingEdge(dut.clk)
         for n in bench.ports:
             valid = bench.pin(f"m{n:02}_axis_tvalid")
@@ -220,7 +220,7 @@ async def roomy_ports_out_of_step_starve_nobody(dut):
         bench.send(1, 1, 4)
     await bench.finish()
     overtaken_by = [packet.sideband["tid"] for packet in bench.received[1]].index(0)
-    assert 30 <= overtaken_by <= 36
+    assert 0 <= overtaken_by - (32 + 2 * bench.config.flows) <= 3  # some are already under way
 
 
 @bench_test

@@ -1,6 +1,7 @@
 """The crossbar's parameters, and the shapes that follow from them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from amaranth.lib import data, stream
 
@@ -65,5 +66,7 @@ class CrossbarConfig:
 
     def packets(self, port_field: str) -> stream.Signature:
         """The stream of an input (``"dest"``) or of an output (``"source"``)."""
-        cls = {"cls": index_bits(self.classes)} if self.classes > 1 else {}
-        return packets(self.width, **{port_field: self.port_bits}, **cls)
+        sideband: dict[str, Any] = {port_field: self.port_bits}
+        if self.classes > 1:
+            sideband["cls"] = index_bits(self.classes)
+        return packets(self.width, **sideband)

@@ -22,7 +22,7 @@ class Crossbar(Assembly):
     output n. With classes, ``i_stop[n]`` and ``o_stop[n]`` say which should begin no packet.
 
     Latency: 5 cycles. Throughput: 1 beat per cycle and port, with no gap between packets.
-    Reset: every packet inside is lost; the inputs are ready in the next cycle.
+    Reset: every packet inside is lost; the inputs are ready a cycle after it ends.
     Drops: a packet whose ``dest`` or ``cls`` does not exist.
     """
 

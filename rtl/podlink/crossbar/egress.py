@@ -60,9 +60,10 @@ class Egress(wiring.Component):
 
         promised = Signal(range(FIFO_BEATS + 1))  # beats in the FIFO or on their way to it
         step(m, promised, up=self.route.any(), down=fire(self.o))
-        m.d.sync += self.room.eq(promised <= FIFO_BEATS - ROOM_LAG)
+        room = promised <= FIFO_BEATS - ROOM_LAG
+        admitted = self._admitted(m, delayed(m, fifo.i.valid & fifo.i.p.last, 1, "ended"))
+        m.d.sync += [self.room.eq(room), self.admit.eq(Mux(room, admitted, 0))]
 
-        self._admit(m, delayed(m, fifo.i.valid & fifo.i.p.last, 1, "ended"))
         for cls in range(self.config.classes):
             self._measure(m, cls)
         return m
@@ -81,12 +82,12 @@ class Egress(wiring.Component):
             sink.payload.eq(Cat(fields)),
         ]
 
-    def _admit(self, m: Module, ended: Value) -> None:
-        """Admits the classes that are not stopped; while any input is starved, only that one."""
+    def _admitted(self, m: Module, ended: Value) -> Value:
+        """The flows of the classes that are not stopped; while some are starved, only those."""
         config, starved = self.config, []
         for cls, served in enumerate(by_class(self.route, config.ports)):
             # A round robin alone passes nobody over this often.
-            m.submodules[f"watch{cls}"] = watch = Watch(config.ports, max(32, 2 * config.flows))
+            m.submodules[f"watch{cls}"] = watch = Watch(config.ports, 32 + 2 * config.flows)
             m.d.comb += [
                 watch.waiting.eq(self._column("waiting", cls)),
                 watch.served.eq(served),
@@ -95,7 +96,7 @@ class Egress(wiring.Component):
             starved.append(watch.starved)
         running = Cat((~stop).replicate(config.ports) for stop in self.stop)
         urgent = Cat(starved) & running
-        m.d.sync += self.admit.eq(Mux(urgent.any(), urgent, running))
+        return Mux(urgent.any(), urgent, running)
 
     def _measure(self, m: Module, cls: int) -> None:
         """Counts the beats of a class that wait for this output in the inputs' buffers."""

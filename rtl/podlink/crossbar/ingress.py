@@ -8,15 +8,18 @@ from amaranth.lib.wiring import In, Out
 
 from podlink.lib.bits import view
 from podlink.lib.ram import Ram
+from podlink.lib.slot_pool import SlotPool
 from podlink.lib.stream import Stream, beat_layout, fire, first_beat
 
 from .config import CrossbarConfig
-from .free_list import FreeList
 from .queues import Queues
 from .vectors import by_class, delayed, step
 
 READ_CYCLES = 2
 """From ``serve`` to the beat on ``bus``: the RAM, then a register, since its output is slow."""
+
+FREE_CYCLES = 2
+"""From ``serve`` until the pool offers the cell again."""
 
 
 class Ingress(wiring.Component):
@@ -26,7 +29,7 @@ class Ingress(wiring.Component):
     class of a packet yet to come, so a full class may overdraw by one beat; ``i.ready`` is then low
     until the class gives a cell back.
 
-    Latency: 1 cycle from ``i`` to ``outlook`` and ``held``. Reset: empty and ready.
+    Latency: 1 cycle from ``i`` to ``outlook`` and ``held``. Reset: empty, and ready a cycle later.
     Drops: a packet for a port or class that does not exist; ``dropped`` pulses.
     """
 
@@ -54,15 +57,13 @@ class Ingress(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.free = free = FreeList(self.config.cells)
         m.submodules.queues = queues = Queues(self.config)
 
         self._classify(m, queues)
+        has_cell = self._allocate(m, queues)
         overdrawn = self._account(m, queues.push)
         m.d.comb += [
-            self.i.ready.eq(free.o.valid & ~overdrawn),
-            free.o.ready.eq(queues.push.any()),
-            queues.entry.cell.eq(free.o.payload),
+            self.i.ready.eq(has_cell & ~overdrawn),
             queues.entry.last.eq(self.i.p.last),
             queues.pop.eq(self.serve),
             self.outlook.eq(queues.outlook),
@@ -70,7 +71,6 @@ class Ingress(wiring.Component):
             self.bus.arrived.eq(delayed(m, queues.push, 1, "arrived")),
             self.bus.beat.eq(self._store(m, queues)),
         ]
-        m.d.sync += [free.i.valid.eq(self.serve.any()), free.i.payload.eq(queues.popped)]
         return m
 
     def _classify(self, m: Module, queues: Queues) -> None:
@@ -83,8 +83,9 @@ class Ingress(wiring.Component):
             for n in range(config.ports)
         )
         first = first_beat(m, self.i)
-        queue, kept = Signal(config.flows), Signal(config.flows, reset_less=True)
-        kept_index = Signal.like(queues.push_index, reset_less=True)
+        queue = Signal(config.flows)
+        kept = Signal(config.flows, reset_less=True)
+        kept_index = Signal(len(queues.push_index), reset_less=True)
         m.d.comb += [
             queue.eq(Mux(first, named, kept)),
             queues.push.eq(Mux(fire(self.i), queue, 0)),
@@ -95,6 +96,17 @@ class Ingress(wiring.Component):
             kept_index.eq(queues.push_index),
             self.dropped.eq(fire(self.i) & first & ~named.any()),
         ]
+
+    def _allocate(self, m: Module, queues: Queues) -> Value:
+        """Keeps a free cell at hand for the next push. Returns whether there is one."""
+        m.submodules.pool = pool = SlotPool(self.config.cells)
+        has_cell = Signal()
+        cell = Signal(len(queues.popped), reset_less=True)
+        m.d.comb += [pool.take.ready.eq(queues.push.any() | ~has_cell), queues.entry.cell.eq(cell)]
+        with m.If(pool.take.ready):
+            m.d.sync += [has_cell.eq(pool.take.valid), cell.eq(pool.take.payload)]
+        m.d.sync += [pool.give.valid.eq(self.serve.any()), pool.give.payload.eq(queues.popped)]
+        return has_cell
 
     def _store(self, m: Module, queues: Queues) -> Value:
         """Writes the pushed beat to its cell, and returns the popped one."""
@@ -115,7 +127,7 @@ class Ingress(wiring.Component):
         """Counts each class's cells until they are on offer again. Returns whether one is over."""
         config = self.config
         served = Cat(queues.any() for queues in by_class(self.serve, config.ports))
-        freed = delayed(m, served, FreeList.LATENCY, "freed")
+        freed = delayed(m, served, FREE_CYCLES, "freed")
         overdrawn = Signal(config.classes)
         for cls, pushed in enumerate(by_class(push, config.ports)):
             held = Signal(range(config.buffer_beats + 2), name=f"held{cls}")

@@ -1,12 +1,14 @@
 """The crossbar's centre: which input sends a beat to which output in the next cycle."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from podlink.lib.arbiter import RoundRobin
+from podlink.lib.arbiter import first_after
+from podlink.lib.bits import encode_one_hot
 
 from .config import CrossbarConfig
 from .vectors import blend, by_class, union
@@ -20,7 +22,8 @@ class Matcher(wiring.Component):
 
     A packet is open from its first beat to its last. It locks its output, which hears no other
     request. It also engages its input, which begins no other packet, unless it is parked: it has
-    not moved for ``park_cycles``. A packet begins only if its bit of ``admit`` is set.
+    not moved for ``park_cycles``. A packet begins only if its bit of ``admit`` is set, which
+    implies ``room``.
 
     ``serve[n]`` names the queue that input n reads in this cycle, and ``route[n]`` the same beat
     as output n knows it. Both are one-hot or zero.
@@ -47,54 +50,68 @@ class Matcher(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
+        # From one match to the next is the crossbar's longest path. So state is kept per queue,
+        # one gate behind the match, and whatever sums it up runs beside the next cycle's requests.
         m = Module()
-        ports, flows, classes = self.config.ports, self.config.flows, self.config.classes
-        outputs = [RoundRobin(flows) for _ in range(ports)]
-        inputs = [RoundRobin(flows) for _ in range(ports)]
-        locked, moving = Signal(ports), Signal(ports)
-        parked = Cat(self._parked(m, n, moving[n]) for n in range(ports)).replicate(classes)
+        config, ports = self.config, range(self.config.ports)
+        opened = [Signal(config.flows, name=f"open{n}") for n in ports]
+        engaging = [Signal(config.flows, name=f"engaging{n}") for n in ports]  # open, not parked
+        moving = Signal(config.ports)  # the outputs that are served in this cycle
+        # `serve` travels far. This copy stays near; it is inverted, or synthesis would merge them.
+        resting = [
+            Signal(config.flows, name=f"resting{n}", init=2**config.flows - 1) for n in ports
+        ]
+        locked = self._outputs_of(opened)
+        parked = Cat(self._parked(m, n, moving[n]) for n in ports).replicate(config.classes)
 
-        requests, still_open = [], []
-        grants = self._transpose([output.grant for output in outputs])
-        for n, arbiter in enumerate(inputs):
-            m.submodules[f"accept{n}"] = arbiter
-            m.d.comb += [arbiter.requests.eq(grants[n]), arbiter.advance.eq(grants[n].any())]
-            request, opened = self._input(m, n, arbiter.grant, locked.replicate(classes), parked)
-            requests.append(request)
-            still_open.append(opened)
+        # An outlook still shows the beat that is being served: look past it.
+        has_beat = [blend(resting[n], self.outlook[n].first, self.outlook[n].second) for n in ports]
+        continuing = self._transpose([has_beat[n] & opened[n] for n in ports])
+        beginning = self._transpose([Mux(engaging[n].any(), 0, has_beat[n]) for n in ports])
+        grants = self._transpose(
+            [self._grant(m, n, continuing[n], beginning[n], locked[n], moving[n]) for n in ports]
+        )
+        accepts = [self._accept(m, n, grants[n], ~resting[n]) for n in ports]
 
-        accepted = self._outputs_of([arbiter.grant for arbiter in inputs])
-        m.d.sync += [locked.eq(self._outputs_of(still_open)), moving.eq(accepted)]
-        for n, (arbiter, heard) in enumerate(zip(outputs, self._transpose(requests), strict=True)):
-            m.submodules[f"grant{n}"] = arbiter
-            granted = Signal(flows, name=f"granted{n}", reset_less=True)
-            m.d.sync += granted.eq(arbiter.grant)
-            m.d.comb += [
-                arbiter.requests.eq(
-                    heard & Mux(self.room[n], Mux(locked[n], -1, self.admit[n]), 0)
-                ),
-                arbiter.advance.eq(accepted[n]),
-                self.route[n].eq(Mux(moving[n], granted, 0)),
+        m.d.sync += moving.eq(self._outputs_of(accepts))
+        for n, accept in enumerate(accepts):
+            outlook = self.outlook[n]
+            goes_on = ~blend(resting[n], outlook.first_is_last, outlook.second_is_last)
+            m.d.sync += [
+                self.serve[n].eq(accept),
+                resting[n].eq(~accept),
+                opened[n].eq(blend(accept, goes_on, opened[n])),
+                engaging[n].eq(blend(accept, goes_on, engaging[n] & ~parked)),
             ]
         return m
 
-    def _input(
-        self, m: Module, n: int, accept: Value, locked: Value, parked: Value
-    ) -> tuple[Value, Value]:
-        """Returns the queues of input n that request, and those that are open after ``accept``."""
-        outlook, serve = self.outlook[n], self.serve[n]
-        # The outlook still shows the beat that is being served: look past it.
-        has_beat = blend(serve, outlook.second, outlook.first)
-        is_last = blend(serve, outlook.second_is_last, outlook.first_is_last)
-
-        opened, engaged = Signal(len(serve), name=f"open{n}"), Signal(name=f"engaged{n}")
-        still_open = blend(accept, ~is_last, opened)
-        m.d.sync += [
-            serve.eq(accept),
-            opened.eq(still_open),
-            engaged.eq(blend(accept, ~is_last, opened & ~parked).any()),
+    def _grant(
+        self, m: Module, n: int, continuing: Value, beginning: Value, locked: Value, moving: Value
+    ) -> Value:
+        """The request that output n grants. ``moving`` says that its last grant was accepted."""
+        grant = Signal(self.config.flows, name=f"grant{n}")
+        granted = Signal(self.config.flows, name=f"granted{n}", reset_less=True)
+        number = Signal(range(self.config.flows), name=f"granted_number{n}", reset_less=True)
+        previous = self._previous(m, f"output{n}", moving, number)
+        winner = first_after(beginning & self.admit[n], previous)
+        m.d.comb += [
+            grant.eq(Mux(self.room[n], continuing, 0) | Mux(locked, 0, winner)),
+            self.route[n].eq(Mux(moving, granted, 0)),
         ]
-        return has_beat & (opened | Mux(engaged, 0, ~locked)), still_open
+        m.d.sync += [granted.eq(grant), number.eq(encode_one_hot(grant))]
+        return grant
+
+    def _accept(self, m: Module, n: int, grants: Value, serve: Value) -> Value:
+        """The one of its ``grants`` that input n accepts."""
+        previous = self._previous(m, f"input{n}", serve.any(), encode_one_hot(serve))
+        return first_after(grants, previous)
+
+    def _previous(self, m: Module, port: str, serving: Value, number: Value) -> Value:
+        """The flow that a port served last, which is ``number`` while it is ``serving``."""
+        kept = Signal(len(number), name=f"{port}_previous", init=self.config.flows - 1)
+        previous = Mux(serving, number, kept)
+        m.d.sync += kept.eq(previous)
+        return previous
 
     def _parked(self, m: Module, n: int, moving: Value) -> Value:
         """High once output n has had no beat for ``park_cycles``."""
@@ -106,7 +123,7 @@ class Matcher(wiring.Component):
             m.d.sync += idle.eq(idle + 1)
         return expired & ~moving
 
-    def _outputs_of(self, queues: list[Value]) -> Value:
+    def _outputs_of(self, queues: Sequence[Value]) -> Value:
         """The outputs that any of the inputs' ``queues`` belong to."""
         return union(by_class(union(queues), self.config.ports))
 

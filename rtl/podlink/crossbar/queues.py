@@ -83,7 +83,8 @@ class Queue(wiring.Component):
         with m.If(self.push):
             m.d.sync += self.tail_strand.eq(self.tail_strand + 1)
 
-        fetching, refill = Signal(STRANDS), Signal(STRANDS)
+        fetching = Signal(STRANDS)  # the strand whose link is being read
+        refill = Signal(STRANDS)  # the strand that `successor` belongs to
         m.d.sync += [
             fetching.eq(Mux(self.pop & longer_than[STRANDS], strand, 0)),
             refill.eq(fetching),
@@ -167,7 +168,8 @@ class Queues(wiring.Component):
         # Look the old tail up in the cycle of the push; write both RAMs in the next.
         strand = Cat(Array(queue.tail_strand for queue in queues)[self.push_index], self.push_index)
         pushed_strand = Signal(len(strand), reset_less=True)
-        pushed, successor = view(layout, reset_less=True), view(layout, reset_less=True)
+        pushed = view(layout, reset_less=True)
+        successor = view(layout, reset_less=True)
         m.d.sync += [
             pushed.eq(self.entry),
             pushed_strand.eq(strand),

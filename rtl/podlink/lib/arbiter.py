@@ -1,18 +1,24 @@
-"""A round-robin arbiter."""
+"""Round-robin arbitration."""
 
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from .bits import encode_one_hot, index_bits
 
-def above_lowest(bits: Value) -> Value:
-    """A mask of the positions above the lowest set bit. A carry chain would be slower."""
-    width, reach = len(bits), 1
-    mask = bits.shift_left(1)[:width]
-    while reach < width - 1:
-        mask |= mask.shift_left(reach)[:width]
-        reach *= 2
-    return mask
+
+def first_after(requests: Value, previous: Value) -> Value:
+    """The first of ``requests`` after number ``previous``, counting round; one-hot or zero.
+
+    Who beats whom is worked out apart from ``requests``, which may therefore settle late.
+    """
+    width, beaten = len(requests), []
+    preferred = (Const(-2, signed(width + 1)) << previous)[:width]
+    for n in range(width):
+        lower = Const((1 << n) - 1, width)
+        rivals = Mux(preferred[n], preferred & lower, preferred | lower)
+        beaten.append((requests & rivals).any())
+    return requests & ~Cat(beaten)
 
 
 class RoundRobin(wiring.Component):
@@ -33,10 +39,8 @@ class RoundRobin(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        after_winner = Signal(self.count)
-        preferred = self.requests & after_winner
-        beaten = Mux(preferred.any(), above_lowest(preferred), above_lowest(self.requests))
-        m.d.comb += self.grant.eq(Mux(preferred.any(), preferred, self.requests) & ~beaten)
-        with m.If(self.advance):
-            m.d.sync += after_winner.eq(beaten)
+        previous = Signal(index_bits(self.count), init=self.count - 1)
+        m.d.comb += self.grant.eq(first_after(self.requests, previous))
+        with m.If(self.advance & self.requests.any()):
+            m.d.sync += previous.eq(encode_one_hot(self.grant))
         return m
