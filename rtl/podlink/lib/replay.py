@@ -39,6 +39,8 @@ class ReplayWindow(wiring.Component):
         if not 1 <= entries <= space.max_window:
             raise ValueError(f"entries must be from 1 to {space.max_window}, not {entries!r}")
         self.space = space
+        # The command that is being judged, and how many entries came after its number.
+        self.acking, self.requesting, self.newer = Signal(), Signal(), Signal(space.bits + 1)
         super().__init__(
             {
                 **dict.fromkeys(("append", "ack", "request"), In(1)),
@@ -52,8 +54,7 @@ class ReplayWindow(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        ack, request = Signal(), Signal()
-        newer = Signal(self.space.bits + 1)  # the entries that came after the command's number
+        ack, request, newer = self.acking, self.requesting, self.newer
         m.d.sync += [
             ack.eq(self.ack),
             request.eq(self.request),

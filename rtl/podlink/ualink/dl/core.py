@@ -18,7 +18,6 @@ from .messages import REPORTS, Messages
 from .ports import OFFERED_TL_FLIT, TL_FLIT, Injection, PhyStatus, Settings, Status, phy_beat
 from .receiver import Receiver
 from .restart import RestartWatch
-from .rules import STANDARD
 from .sender import Sender
 from .states import LinkStates
 from .timers import inject_errors, interleave_groups, pace, timeout
@@ -32,8 +31,8 @@ class _Parts:
         m.submodules.states = self.states = LinkStates()
         m.submodules.framer = self.framer = Framer(config.replay_flits)
         m.submodules.deframer = self.deframer = Deframer()
-        self.sender = Sender(STANDARD, config.replay_flits)
-        self.receiver = Receiver(STANDARD)
+        self.sender = Sender(config.replay_flits)
+        self.receiver = Receiver()
         self.watch = RestartWatch()
         self.unpacker = Unpacker()
         self.messages = Messages(config.uart_words)

@@ -21,9 +21,10 @@ from .format import (
     SEGMENT_HEADER,
     SegmentHeader,
     Slot,
+    read_as,
 )
 from .ports import phy_beat
-from .rules import STANDARD, decode_header
+from .rules import ARRIVAL, HEADER, decode_header
 from .sectors import wire_to_half
 
 HALF = data.StructLayout({"sectors": BEAT_BITS, "alternate": 1, "slot": Slot})
@@ -33,7 +34,7 @@ NUMBERED_HALF = data.StructLayout({"half": HALF, "beat": 4})
 
 _CRC_LATENCY = 3  # also the time that a last beat takes to reach the buffer
 _ENDING = data.StructLayout(
-    {"crc": 32, "header": STANDARD.header, "fec": 1, "length": 1, "op": 1},
+    {"crc": 32, "header": HEADER, "fec": 1, "length": 1, "op": 1},
 )
 
 
@@ -63,7 +64,7 @@ class Deframer(wiring.Component):
                 "i": In(stream.Signature(beats, always_ready=True)),
                 "o": Out(stream.Signature(NUMBERED_HALF, always_ready=True)),
                 "running": In(1),
-                "arrival": Out(STANDARD.arrival),
+                "arrival": Out(ARRIVAL),
                 "release": In(1),
                 "events": events("bad_fec", "bad_length", "bad_crc", "bad_op", "bad_zero_number"),
             }
@@ -137,7 +138,10 @@ class Deframer(wiring.Component):
         with m.Elif(whole):
             m.d.sync += old_valid.eq(0)
 
-        first, second = SegmentHeader(new[SEGMENT_HEADER]), SegmentHeader(old[SEGMENT_HEADER])
+        first, second = (
+            read_as(SegmentHeader, new[SEGMENT_HEADER]),
+            read_as(SegmentHeader, old[SEGMENT_HEADER]),
+        )
         half = view(HALF, reset_less=True)
         m.d.comb += write.data.eq(half)
         m.d.sync += [

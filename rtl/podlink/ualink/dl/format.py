@@ -4,6 +4,8 @@ Beat n carries half-segment n, except for a few bytes that slip into the next be
 and in the flit header and the CRC, the lowest bits are the first byte.
 """
 
+from typing import Any
+
 from amaranth.hdl import unsigned
 from amaranth.lib import data
 from amaranth.lib.crc import Algorithm  # pyright: ignore[reportMissingImports]
@@ -52,6 +54,11 @@ def sector_offsets(sector: int) -> tuple[int, ...]:
     """Where in the flit the four bytes of a payload sector lie."""
     start = 4 * (sector + sum(sector >= edge for edge in (16, 143, 154)))
     return _SPLIT_SECTORS.get(sector, tuple(range(start, start + 4)))
+
+
+def read_as(layout: Any, bits: Any) -> Any:
+    """``bits`` as the fields of ``layout``, typed so that the checker accepts them."""
+    return layout(bits)
 
 
 class Slot(data.Struct):

@@ -23,9 +23,8 @@ from .format import (
 )
 from .packer import Packer
 from .ports import OFFERED_TL_FLIT, phy_beat
-from .rules import STANDARD, encode_header
+from .rules import HEADER, PLAN, encode_header
 from .sectors import half_to_wire
-from .sender import plan_layout
 
 _CRC_LATENCY = 3
 _BEAT = data.StructLayout({"valid": 1, "index": 4, "open": 1, "replay": 1, "keep": 1})
@@ -38,8 +37,8 @@ class Framer(wiring.Component):
     ``header`` must follow in the next cycle. A TL flit is taken only with ``admit``.
 
     A flit's CRC is inverted if ``damage`` is high with its seal, if ``running`` fell while it was
-    packed, or if it took a poisoned TL flit. After the last of these, ``halted`` is high and no flit
-    starts until ``running`` has fallen. ``between`` says that no flit is being packed.
+    packed, or if it took a poisoned TL flit. After the last of these, ``halted`` is high and no
+    flit starts until ``running`` has fallen. ``between`` says that no flit is being packed.
 
     Latency: 7 cycles from ``i`` to ``o``. A stall of ``o`` stops the whole pipeline a cycle later:
     it moves only with ``advance``.
@@ -68,8 +67,8 @@ class Framer(wiring.Component):
                 "words": In(stream.Signature(SECTOR_BITS)),
                 "o": Out(stream.Signature(phy_beat(BEAT_BITS))),
                 **dict.fromkeys(("running", "admit", "damage"), In(1)),
-                "plan": In(plan_layout(STANDARD)),
-                "header": In(STANDARD.header),
+                "plan": In(PLAN),
+                "header": In(HEADER),
                 **dict.fromkeys(("advance", "seal", "filled", "between", "halted"), Out(1)),
                 "events": events("tx_tl_flits"),
             }

@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from .events import events
-from .rules import Rules, is_command
+from .rules import ARRIVAL, LIMIT_BITS, LOW_BITS, NUMBER_BITS, NUMBERS, is_command
 
 
 class Receiver(wiring.Component):
@@ -30,14 +30,16 @@ class Receiver(wiring.Component):
     ask: Signal
     events: Any
 
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
+    def __init__(self) -> None:
+        self.following = Signal(NUMBER_BITS, init=1)  # the number after ``last``
+        self.ambiguous = Signal()  # a flit was bad since the last one accepted
+        self.waiting = Signal()  # for a replay
         super().__init__(
             {
-                "arrival": In(rules.arrival),
-                "limit": In(rules.limit_bits),
+                "arrival": In(ARRIVAL),
+                "limit": In(LIMIT_BITS),
                 "accept": Out(1),
-                "last": Out(rules.number_bits, init=rules.space.highest),
+                "last": Out(NUMBER_BITS, init=NUMBERS.highest),
                 "ask": Out(1),
                 "events": events(
                     "bad_sequence", "bad_ambiguous", "replay_requests", "replay_request_repeats"
@@ -47,13 +49,12 @@ class Receiver(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        rules, arrival, header = self.rules, self.arrival, self.arrival.header
-        following = Signal(rules.number_bits, init=1)
-        ambiguous, waiting = Signal(), Signal()
-        dropped = Signal(rules.limit_bits, init=1)  # since the last request, with this arrival
+        arrival, header = self.arrival, self.arrival.header
+        following, ambiguous, waiting = self.following, self.ambiguous, self.waiting
+        dropped = Signal(LIMIT_BITS, init=1)  # since the last request, with this arrival
 
         due = Mux(header.payload, following, self.last)
-        matches = Mux(is_command(header), header.low == due[: rules.low_bits], header.number == due)
+        matches = Mux(is_command(header), header.low == due[:LOW_BITS], header.number == due)
         trusted = ~is_command(header) | ~(ambiguous | waiting)
         intact = arrival.valid & ~arrival.bad
         overdue = dropped >= self.limit
@@ -75,5 +76,5 @@ class Receiver(wiring.Component):
                 dropped.eq(Mux(waiting & ~overdue, dropped + 1, 1)),
             ]
         with m.If(self.accept & header.payload):
-            m.d.sync += [self.last.eq(following), following.eq(rules.space.after(following))]
+            m.d.sync += [self.last.eq(following), following.eq(NUMBERS.after(following))]
         return m

@@ -12,9 +12,9 @@ from amaranth.lib.wiring import In, Out
 
 from .events import events
 from .format import Op
-from .rules import STANDARD, is_command
+from .rules import ARRIVAL, NUMBER_BITS, NUMBERS, is_command
 
-_NONE_YET = STANDARD.space.highest
+_NONE_YET = NUMBERS.highest
 _FLITS_TO_HEAR = 2
 
 # A flit that only a restart can explain weighs half of the verdict. A NOP 511 that is merely out of
@@ -47,11 +47,11 @@ class RestartWatch(wiring.Component):
     def __init__(self) -> None:
         super().__init__(
             {
-                "arrival": In(STANDARD.arrival),
-                "screened": Out(STANDARD.arrival),
-                "delayed": Out(STANDARD.arrival),
+                "arrival": In(ARRIVAL),
+                "screened": Out(ARRIVAL),
+                "delayed": Out(ARRIVAL),
                 "accepted": In(1),
-                "last": In(STANDARD.number_bits),
+                "last": In(NUMBER_BITS),
                 "bad_ack": In(1),
                 "heard": Out(1),
                 "restarted": Out(1),

@@ -1,6 +1,5 @@
 """The constants of link-level replay, and the flit header as its control sees it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Value
@@ -8,37 +7,25 @@ from amaranth.lib import data
 
 from ...lib.bits import view
 from ...lib.sequence import SequenceSpace
-from .format import CommandHeader, ExplicitHeader, Op
+from .format import CommandHeader, ExplicitHeader, Op, read_as
 
+NUMBER_BITS = 9
+LOW_BITS = 3
+NUMBERS = SequenceSpace(NUMBER_BITS, skip_zero=True)
 
-@dataclass(frozen=True, kw_only=True)
-class Rules:
-    """The defaults are the standard's. Only a proof has reason to make them smaller."""
+EXPLICIT_EVERY = 7  # flits
+REQUEST_COPIES = 3
+IGNORE_FLITS = 12  # arrivals after a request, in which its copies are ignored
+LIMIT_BITS = 10  # two more than the standard's, which cannot hold twice a long round trip
 
-    number_bits: int = 9
-    low_bits: int = 3  # of a flit's number, beside a command
-    explicit_every: int = 7  # flits
-    request_copies: int = 3
-    ignore_flits: int = 12  # arrivals after a request, in which its copies are ignored
-    limit_bits: int = 10
+HEADER = data.StructLayout({"op": 2, "payload": 1, "number": NUMBER_BITS, "low": LOW_BITS})
+"""``number`` is the flit's own if it is explicit, and otherwise the command's."""
 
-    @property
-    def space(self) -> SequenceSpace:
-        return SequenceSpace(self.number_bits, skip_zero=True)
+ARRIVAL = data.StructLayout({"valid": 1, "bad": 1, "header": HEADER})
+"""The end of a received flit. The header of a ``bad`` one means nothing."""
 
-    @property
-    def header(self) -> data.StructLayout:
-        """``number`` is the flit's own if it is explicit, and otherwise the command's."""
-        fields = {"op": 2, "payload": 1, "number": self.number_bits, "low": self.low_bits}
-        return data.StructLayout(fields)
-
-    @property
-    def arrival(self) -> data.StructLayout:
-        """The end of a received flit. The header of a ``bad`` one means nothing."""
-        return data.StructLayout({"valid": 1, "bad": 1, "header": self.header})
-
-
-STANDARD = Rules()
+PLAN = data.StructLayout({"open": 1, "replay": 1, "number": NUMBER_BITS})
+"""What a flit to send is: the ``replay`` of ``number``, ``open`` to become ``number``, or a NOP."""
 
 
 def is_command(header: Any) -> Value:
@@ -56,8 +43,8 @@ def encode_header(m: Module, header: Any) -> Value:
 
 def decode_header(m: Module, bits: Value) -> tuple[Any, Value]:
     """The header that ``bits`` stand for, and whether its op is reserved."""
-    explicit, command = ExplicitHeader(bits), CommandHeader(bits)
-    header = view(STANDARD.header)
+    explicit, command = read_as(ExplicitHeader, bits), read_as(CommandHeader, bits)
+    header = view(HEADER)
     m.d.comb += [
         header.op.eq(command.op),
         header.payload.eq(command.payload),

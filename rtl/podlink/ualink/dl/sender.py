@@ -3,19 +3,23 @@
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ...lib.bits import view
 from ...lib.replay import ReplayWindow
 from .events import events
 from .format import Op
-from .rules import Rules
-
-
-def plan_layout(rules: Rules) -> data.StructLayout:
-    """What a flit is: the ``replay`` of ``number``, ``open`` to become ``number``, or a NOP."""
-    return data.StructLayout({"open": 1, "replay": 1, "number": rules.number_bits})
+from .rules import (
+    ARRIVAL,
+    EXPLICIT_EVERY,
+    HEADER,
+    IGNORE_FLITS,
+    NUMBER_BITS,
+    NUMBERS,
+    PLAN,
+    REQUEST_COPIES,
+)
 
 
 class Sender(wiring.Component):
@@ -43,16 +47,18 @@ class Sender(wiring.Component):
     freed: Signal
     events: Any
 
-    def __init__(self, rules: Rules, flits: int) -> None:
-        self.rules, self.flits = rules, flits
-        self.window = ReplayWindow(rules.space, flits)
+    def __init__(self, flits: int) -> None:
+        self.flits = flits
+        self.window = ReplayWindow(NUMBERS, flits)
+        self.first = Signal()  # the planned flit is the first of a replay
+        self.due, self.restart = Signal(), Signal(NUMBER_BITS)  # a replay starts at the seal
         super().__init__(
             {
                 **dict.fromkeys(("seal", "filled", "up", "new_group", "ask"), In(1)),
-                "arrival": In(rules.arrival),
-                "received": In(rules.number_bits),
-                "plan": Out(plan_layout(rules)),
-                "header": Out(rules.header),
+                "arrival": In(ARRIVAL),
+                "received": In(NUMBER_BITS),
+                "plan": Out(PLAN),
+                "header": Out(HEADER),
                 "outstanding": Out(range(flits + 1)),
                 "freed": Out(1),
                 "events": events(
@@ -75,34 +81,35 @@ class Sender(wiring.Component):
             self.freed.eq(window.freed),
             self.events.bad_ack.eq(window.bad_ack),
         ]
-        self._write_header(m, first_replayed=self._plan(m, self._take_request(m)))
+        self._plan(m, self._take_request(m))
+        self._write_header(m)
         return m
 
     def _take_request(self, m: Module) -> Value:
         """High for a request that is to be obeyed, and is no copy of the one before."""
-        arrived, ignore = Signal(), Signal(range(self.rules.ignore_flits + 1))
+        arrived, ignore = Signal(), Signal(range(IGNORE_FLITS + 1))
         m.d.sync += arrived.eq(self.arrival.valid)
         listening = ignore[1:] == 0  # this arrival brings the count to 0
         with m.If(self.window.rewind & listening):
-            m.d.sync += ignore.eq(self.rules.ignore_flits)
+            m.d.sync += ignore.eq(IGNORE_FLITS)
         with m.Elif(arrived & (ignore != 0)):
             m.d.sync += ignore.eq(ignore - 1)
         m.d.comb += self.events.bad_request.eq(self.window.bad_request & listening)
         return self.window.rewind & listening
 
-    def _plan(self, m: Module, requested: Value) -> Signal:
-        """Drives ``plan``. Returns whether the planned flit is the first of a replay.
+    def _plan(self, m: Module, requested: Value) -> None:
+        """Drives ``plan``.
 
         A replay runs to the newest flit even if an Ack overtakes it. No flit is open meanwhile, so
         nothing overwrites the entries that the Ack freed.
         """
-        space, window = self.rules.space, self.window
-        is_open, replay, first, due, full = (Signal() for _ in range(5))
-        cursor, restart = Signal(space.bits), Signal(space.bits)
+        window = self.window
+        first, due, restart = self.first, self.due, self.restart
+        is_open, replay, full, cursor = Signal(), Signal(), Signal(), Signal(NUMBER_BITS)
         m.d.comb += [
             self.plan.open.eq(is_open),
             self.plan.replay.eq(replay),
-            self.plan.number.eq(Mux(replay, cursor, space.after(window.newest))),
+            self.plan.number.eq(Mux(replay, cursor, NUMBERS.after(window.newest))),
             self.events.replays.eq(self.seal & first),
             self.events.replayed_flits.eq(self.seal & replay),
             self.events.tx_buffer_full.eq(self.seal & full),
@@ -114,24 +121,22 @@ class Sender(wiring.Component):
             with m.If(due):
                 m.d.sync += [replay.eq(1), cursor.eq(restart)]
             with m.Elif(replay & (cursor != window.newest)):
-                m.d.sync += cursor.eq(space.after(cursor))
+                m.d.sync += cursor.eq(NUMBERS.after(cursor))
             with m.Else():
                 m.d.sync += [replay.eq(0), is_open.eq(self.up & ~no_room), full.eq(no_room)]
         with m.If(requested):
             m.d.sync += [due.eq(1), restart.eq(window.rewind_to)]
-        return first
 
-    def _write_header(self, m: Module, first_replayed: Value) -> None:
-        rules = self.rules
-        header = view(rules.header, reset_less=True)
-        to_explicit = Signal(range(rules.explicit_every + 1), init=rules.explicit_every)
-        copies = Signal(range(rules.request_copies + 1))
-        missing, asked_in_group = Signal(rules.number_bits), Signal()
+    def _write_header(self, m: Module) -> None:
+        header = view(HEADER, reset_less=True)
+        to_explicit = Signal(range(EXPLICIT_EVERY + 1), init=EXPLICIT_EVERY)
+        copies = Signal(range(REQUEST_COPIES + 1))
+        missing, asked_in_group = Signal(NUMBER_BITS), Signal()
         m.d.comb += self.header.eq(header)
 
         payload = self.plan.replay | self.filled
         own = Mux(payload, self.plan.number, self.window.newest)
-        wanted = Mux(copies == rules.request_copies, rules.space.after(self.received), missing)
+        wanted = Mux(copies == REQUEST_COPIES, NUMBERS.after(self.received), missing)
         with m.If(self.seal):
             m.d.sync += [
                 header.payload.eq(payload),
@@ -139,11 +144,11 @@ class Sender(wiring.Component):
                 to_explicit.eq(to_explicit - 1),
                 asked_in_group.eq(asked_in_group & ~self.new_group),
             ]
-            with m.If(first_replayed | (to_explicit == 1)):
+            with m.If(self.first | (to_explicit == 1)):
                 m.d.sync += [
                     header.op.eq(Mux(self.plan.replay, Op.REPLAYED, Op.EXPLICIT)),
                     header.number.eq(own),
-                    to_explicit.eq(rules.explicit_every),
+                    to_explicit.eq(EXPLICIT_EVERY),
                 ]
             with m.Elif((copies != 0) & (self.new_group | ~asked_in_group)):
                 m.d.sync += [header.op.eq(Op.REQUEST), header.number.eq(wanted)]
@@ -151,4 +156,4 @@ class Sender(wiring.Component):
             with m.Else():
                 m.d.sync += [header.op.eq(Op.ACK), header.number.eq(self.received)]
         with m.If(self.ask):
-            m.d.sync += copies.eq(rules.request_copies)
+            m.d.sync += copies.eq(REQUEST_COPIES)

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....lib.stream import Stream, fire
 from ..config import FULL_RATE
+from ..format import read_as
 from ..ports import Device, PortNumber
 from .format import ARRIVING_WORDS, WORDS, Basic, DeviceValue, Kind, PortValue, compose, is_kind
 
@@ -58,7 +59,7 @@ class BasicMessages(wiring.Component):
         return m
 
     def _exchange_rates(self, m: Module, offer: Stream) -> None:
-        message, arrived = Basic(self.i.payload), is_kind(self.i, Kind.RATE)
+        message, arrived = read_as(Basic, self.i.payload), is_kind(self.i, Kind.RATE)
         told, changed, waiting = Signal(16, init=FULL_RATE), Signal(), Signal()
         m.d.sync += changed.eq(self.rate != told)
         replying = self._offer(m, offer, Kind.RATE, changed & ~waiting, self.rate, 0)
@@ -83,7 +84,7 @@ class BasicMessages(wiring.Component):
         replying = self._offer(m, offer, kind, asking, value, value)
         m.d.sync += asking.eq(self.identify | asking & ~(fire(offer) & ~replying))
 
-        received = layout(Basic(self.i.payload).value)
+        received = layout(read_as(Basic, self.i.payload).value)
         with m.If(is_kind(self.i, kind)):
             m.d.sync += [peer[name].eq(received[name]) for name in names]
 
@@ -92,7 +93,7 @@ class BasicMessages(wiring.Component):
     ) -> Signal:
         """Offers a reply if one is owed, and else the request. Returns whether it is the reply."""
         owed = Signal()
-        requested = is_kind(self.i, kind) & ~Basic(self.i.payload).ack
+        requested = is_kind(self.i, kind) & ~read_as(Basic, self.i.payload).ack
         m.d.sync += owed.eq(requested | owed & ~offer.ready)
         word = compose(m, Basic, kind=kind, ack=owed, value=Mux(owed, reply, request))
         m.d.comb += [offer.valid.eq(owed | asking), offer.payload.eq(word)]

@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....lib.arbiter import RoundRobin
 from ....lib.stream import Stream, fire
+from ..format import read_as
 from .format import ARRIVING_WORDS, Kind, UartData, UartReset, is_kind
 
 
@@ -39,12 +40,12 @@ class Splitter(wiring.Component):
             m.d.sync += word.eq(self.i.payload)
         m.d.comb += [port.payload.eq(word) for port in (held, self.heads, self.data)]
 
-        ours = UartData(word).stream == 0
+        ours = read_as(UartData, word).stream == 0
         known = (
             is_kind(held, Kind.NO_OP, Kind.RATE, Kind.DEVICE, Kind.PORT, Kind.CHANNEL)
             | is_kind(held, Kind.UART_DATA, Kind.UART_CREDIT) & ours
             | is_kind(held, Kind.UART_RESET, Kind.UART_RESET_DONE)
-            & (ours | UartReset(word).all_streams)
+            & (ours | read_as(UartReset, word).all_streams)
         )
         left, wanted = Signal(6), Signal()
         m.d.sync += [self.heads.valid.eq(0), self.data.valid.eq(0), self.unknown.eq(0)]
@@ -53,7 +54,7 @@ class Splitter(wiring.Component):
         with m.Elif(held.valid):
             m.d.sync += [self.heads.valid.eq(known), self.unknown.eq(~known)]
             with m.If(is_kind(held, Kind.UART_DATA)):
-                m.d.sync += [left.eq(UartData(word).extra_words + 1), wanted.eq(ours)]
+                m.d.sync += [left.eq(read_as(UartData, word).extra_words + 1), wanted.eq(ours)]
         return m
 
 

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....lib.fifo import Fifo
 from ....lib.stream import Stream, fire, forward
+from ..format import read_as
 from ..timers import timeout
 from .format import ARRIVING_WORDS, WORDS, Kind, UartCredit, UartData, UartReset, compose, is_kind
 
@@ -102,7 +103,7 @@ class Uart(wiring.Component):
         with m.If(self.resetting):
             m.d.sync += [allowed.eq(0), sent.eq(0), room.eq(0), length.eq(0)]
         with m.Elif(is_kind(self.heads, Kind.UART_CREDIT) & self.accepting):
-            m.d.sync += allowed.eq(UartCredit(self.heads.payload).total)
+            m.d.sync += allowed.eq(read_as(UartCredit, self.heads.payload).total)
         return in_message
 
     def _receive(self, m: Module, offer: Stream) -> None:
@@ -142,7 +143,7 @@ class Uart(wiring.Component):
                 m.d.sync += [to_send.eq(to_send - 1), waiting.eq(to_send == 1)]
 
         unfinished = (to_send != 0) | waiting
-        succeeded = UartReset(self.heads.payload).status == 0
+        succeeded = read_as(UartReset, self.heads.payload).status == 0
         with m.If(self.restart & ~unfinished | waiting & (timeouts == _RESET_TIMEOUTS)):
             m.d.sync += [to_send.eq(_NO_OPS + 1), waiting.eq(0)]
         with m.Elif(waiting & is_kind(self.heads, Kind.UART_RESET_DONE) & succeeded):
@@ -157,7 +158,7 @@ class Uart(wiring.Component):
         with m.If(is_kind(self.heads, Kind.UART_RESET)):
             m.d.sync += [
                 offer.valid.eq(1),
-                all_streams.eq(UartReset(self.heads.payload).all_streams),
+                all_streams.eq(read_as(UartReset, self.heads.payload).all_streams),
             ]
         with m.Elif(offer.ready):
             m.d.sync += offer.valid.eq(0)
