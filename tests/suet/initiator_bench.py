@@ -38,6 +38,22 @@ async def a_backlog_is_packed_and_only_its_last_packet_asks_for_an_ack(dut):
 
 
 @check
+async def a_silent_peer_fills_the_window_and_leaves_another_four_packets(dut):
+    bench = await Bench.start(dut)
+    window = bench.config.window_packets
+    for tag, peer in enumerate([PEER] * (window + 2) + [1] * 5):
+        bench.xpu.issue(write(tag, peer=peer))
+        await bench.wait(20)
+    sent = await bench.sent_within(50)
+    assert [each.spdcid - 1 for each in sent] == [PEER] * window + [1] * 4
+    bench.deliver(ack_packet(3))
+    assert await bench.sent_within(100) == []
+    bench.deliver(ack_packet(4))
+    [packed] = await bench.sent_within(100)
+    assert (packed.psn, len(packed.commands)) == (window, 2)
+
+
+@check
 async def holes_split_a_write_and_any_part_can_fail_it(dut):
     bench = await Bench.start(dut)
     data = bytes(range(200))

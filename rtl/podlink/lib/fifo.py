@@ -40,8 +40,10 @@ class Fifo(wiring.Component):
         m.submodules.ram = ram = Ram(self.shape, self.depth, transparent=True)
 
         # The pointers have one bit more than an address, which tells full from empty.
-        head, tail = Signal(range(2 * self.depth)), Signal(range(2 * self.depth))
-        next_head, next_tail = Signal.like(head), Signal.like(tail)
+        head = Signal(range(2 * self.depth))
+        tail = Signal(range(2 * self.depth))
+        next_head = Signal.like(head)
+        next_tail = Signal.like(tail)
         m.d.comb += [
             next_head.eq(Mux(fire(self.o), head + 1, head)),
             next_tail.eq(Mux(fire(self.i), tail + 1, tail)),

@@ -71,7 +71,8 @@ class LinkedQueues(wiring.Component):
         return m
 
     def _append(self, m: Module, backs: Table, fronts: Table, links: Ram, opened: Signal) -> None:
-        pushing, push = Signal(), view(self.push_layout, reset_less=True)
+        pushing = Signal()
+        push = view(self.push_layout, reset_less=True)
         m.d.sync += [pushing.eq(self.push.valid), push.eq(self.push.payload)]
         m.d.comb += [table.read[0].addr.eq(self.push.p.queue) for table in (backs, fronts)]
         back, front = backs.read[0].data, fronts.read[0].data

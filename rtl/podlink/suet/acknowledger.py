@@ -92,7 +92,8 @@ class Acknowledger(wiring.Component):
 
         # Packets come first. Timers get the cycles in which a packet's replies pass.
         control = view(ResponseControl, reset_less=True)
-        peer, queued = Signal(config.peer_bits, reset_less=True), Signal(reset_less=True)
+        peer = Signal(config.peer_bits, reset_less=True)
+        queued = Signal(reset_less=True)
         busy = Signal()
         looked_up = Signal()  # the tables show the oldest timer's peer
         m.d.sync += looked_up.eq(timers.o.valid & ~timers.o.ready)

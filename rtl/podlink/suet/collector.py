@@ -96,7 +96,8 @@ class Collector(wiring.Component):
     def _take_answers(self, m: Module, codes: Ram) -> Signal:
         """Stores each answer's data and code. Returns a bit for each slot that still awaits one."""
         answer, slot_bits = self.i.payload, len(self.issued.payload)
-        awaited, beat = Signal(self.config.response_slots), Signal.like(self.store.beat)
+        awaited = Signal(self.config.response_slots)
+        beat = Signal.like(self.store.beat)
         slot = answer.tag[:slot_bits]
         wanted = (answer.tag[slot_bits:] == 0) & awaited.bit_select(slot, 1)
         m.d.comb += [

@@ -228,8 +228,11 @@ class Completer(wiring.Component):
     def _complete(self, m: Module, front: Stream, delivery: Delivery) -> None:
         """Ends the oldest command, if its outcome is known."""
         now, sent, response = self._now, front.p.entry, self.i.p.entry
-        status, known, matched = Signal(Status), Signal(), Signal()
-        reported, last_error = status_of(m, response.code), Signal(Status, reset_less=True)
+        status = Signal(Status)
+        known = Signal()
+        matched = Signal()
+        reported = status_of(m, response.code)
+        last_error = Signal(Status, reset_less=True)
 
         with m.If(now.failed):
             m.d.comb += [known.eq(1), status.eq(Status.UNDELIVERABLE)]

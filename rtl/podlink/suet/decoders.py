@@ -54,7 +54,8 @@ class RequestUnpacker(Unpacker):
 
     def read_entry(self, m: Module, words: Any, first: Any, go: Any, entry: Any) -> Any:
         step = view(Step)
-        at_atomic_header, more = Signal(), Signal(reset_less=True)
+        at_atomic_header = Signal()
+        more = Signal(reset_less=True)
         with m.If(go):
             m.d.sync += [at_atomic_header.eq(step.partial), more.eq(step.more)]
         # An atomic that the walker gave up on must not colour the next packet.
@@ -74,7 +75,8 @@ class RequestUnpacker(Unpacker):
         word, full = _field(m, CommandWord, words), _field(m, FullAddress, words[32:])
         offset = reverse_bytes(words[32:64]).as_signed()
         last_extension = Signal(2, reset_less=True)
-        address, length = Signal.like(entry.address), Signal.like(entry.length)
+        address = Signal.like(entry.address)
+        length = Signal.like(entry.length)
         extension = Mux(word.compressed, last_extension, full.extension)
 
         is_write = word.opcode == Opcode.WRITE
@@ -140,7 +142,8 @@ class ResponseUnpacker(Unpacker):
         )
 
     def read_entry(self, m: Module, words: Any, first: Any, go: Any, entry: Any) -> Any:
-        step, word = view(Step), _field(m, ResponseWord, words)
+        step = view(Step)
+        word = _field(m, ResponseWord, words)
         length = Mux(word.opcode == RESPONSE_WITH_DATA, word.length, 0)
         m.d.comb += [
             step.needs.eq(4),

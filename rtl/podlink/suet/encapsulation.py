@@ -86,7 +86,8 @@ class Encapsulator(wiring.Component):
         return m
 
     def _header(self, m: Module, route: Any) -> Any:
-        config, header = self.config, view(FrameHeader)
+        config = self.config
+        header = view(FrameHeader)
         xpu = Signal.like(self.xpu, name="source", reset_less=True)
         m.d.sync += xpu.eq(self.xpu)
         is_request = route.cls == REQUESTS
@@ -161,7 +162,8 @@ class Decapsulator(wiring.Component):
         ]
         count(m, self.counters.bad_crc, crc.failed & ~crc.marked)
 
-        latched, now = view(sorting, reset_less=True), view(sorting)
+        latched = view(sorting, reset_less=True)
+        now = view(sorting)
         m.d.comb += now.eq(Mux(first_beat(m, crc.o), crc.o.p.sorting, latched))
         m.d.sync += latched.eq(now)
         m.d.comb += crc.o.ready.eq(~now.ours)

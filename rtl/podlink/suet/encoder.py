@@ -74,7 +74,9 @@ class Encoder(wiring.Component):
 
         offset = Signal(signed(ADDRESS_BITS + 1))
         is_atomic = control.opcode.matches(Opcode.ATOMIC, Opcode.FETCH)
-        word, full, atomic = view(CommandWord), view(FullAddress), view(AtomicHeader)
+        word = view(CommandWord)
+        full = view(FullAddress)
+        atomic = view(AtomicHeader)
         m.d.comb += [
             offset.eq(address - previous),
             word.compressed.eq(~place.first & (offset[31:].all() | ~offset[31:].any())),

@@ -132,7 +132,8 @@ class Intake(wiring.Component):
         """Stores both operands as the wire has them. A lone operand is that image's last bytes."""
         request, command = self.i.payload, self.push.p.command
         lane = request.address[: self.config.lane_bits]
-        element, compare = Signal(64), Signal(64, reset_less=True)
+        element = Signal(64)
+        compare = Signal(64, reset_less=True)
         m.d.comb += element.eq(
             mask_bytes(request.data >> Cat(Const(0, 3), lane), low_ones(request.size[:4], 8))
         )
@@ -168,7 +169,8 @@ class Intake(wiring.Component):
         pending = Signal(lanes, init=(1 << lanes) - 1)  # lanes of this beat not yet handled
 
         # The beat's row in the block. Its top bit stays set once a request has too many beats.
-        row, next_row = Signal(9 - lane_bits), Signal(9 - lane_bits, reset_less=True)
+        row = Signal(9 - lane_bits)
+        next_row = Signal(9 - lane_bits, reset_less=True)
         m.d.comb += row.eq(Mux(first, request.address[lane_bits:8], next_row))
         end = request.address[:8] + request.size
         from_start = Mux(first, ~low_ones(request.address[:lane_bits], lanes), -1)[:lanes]
@@ -179,7 +181,9 @@ class Intake(wiring.Component):
         )[:lanes]
 
         # Adding a run's lowest bit carries through the run and stops just above it.
-        live, lowest, carried = Signal(lanes), Signal(lanes), Signal(lanes + 1)
+        live = Signal(lanes)
+        lowest = Signal(lanes)
+        carried = Signal(lanes + 1)
         m.d.comb += [
             live.eq(request.strobe & from_start & up_to_end & pending),
             lowest.eq(Mux(in_run, 1, live & -live)),

@@ -151,7 +151,8 @@ class Sender(wiring.Component):
         return m
 
     def _prepend_header(self, m: Module, piece: Stream, encoder: Encoder, table: Table) -> None:
-        header, response = view(TransportHeader), self.i.p.control.response
+        header = view(TransportHeader)
+        response = self.i.p.control.response
         m.d.comb += [
             header.spdcid.eq(self.connection.data.local_id),
             header.dpdcid.eq(self.connection.data.remote_id),

@@ -144,8 +144,10 @@ class Unpacker(wiring.Component):
         """Follows the chain of headers, one per cycle, and hands each entry to the mover."""
         cursor = Signal(POSITION_BITS + 1)
         seen = Signal(range(MAX_COMMANDS + 1))
-        unknown, malformed = Signal(), Signal()
-        words, fresh = Signal(HEADER_BYTES * 8), view(TransportHeader)
+        unknown = Signal()
+        malformed = Signal()
+        words = Signal(HEADER_BYTES * 8)
+        fresh = view(TransportHeader)
         header = view(TransportHeader, reset_less=True)
         job_free = ~job.valid | job.done
         m.d.comb += [

@@ -30,7 +30,9 @@ class Watchdog(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # Counting in steps of ROUNDS divides the time-out without rounding it down.
-        waited, due, hurried = Signal(33), Signal(), Signal()
+        waited = Signal(33)
+        due = Signal()
+        hurried = Signal()
         m.d.sync += due.eq(waited >= Mux(self.timeout == 0, DEFAULT_TIMEOUT, self.timeout))
         with m.If(~due & ~(self.visit.valid & self.visit.p.ages)):
             m.d.sync += waited.eq(waited + ROUNDS)

@@ -61,7 +61,8 @@ class ClassQueues(wiring.Component):
         with m.If(self.push.valid):
             m.d.sync += stamp.eq(stamp + 1)
 
-        picked, waiting = Signal.like(self.pick.payload, name="picked"), view(config.offer)
+        picked = Signal.like(self.pick.payload, name="picked")
+        waiting = view(config.offer)
         m.d.sync += picked.eq(Mux(self.pick.valid, self.pick.payload, picked))
         m.d.comb += [
             self.ready.eq(queues.ready),
@@ -76,7 +77,9 @@ class ClassQueues(wiring.Component):
         ]
         forward(m, self.pick, queues.open)
 
-        full, park, again = Signal(), Signal(), Signal()
+        full = Signal()
+        park = Signal()
+        again = Signal()
         self._pack(m, queues, picked, full, park, again)
 
         # A queue is offered when it wakes, when its packet leaves some behind, and when its window

@@ -97,7 +97,8 @@ class Packer(wiring.Component):
         return m
 
     def _start_packet(self, m: Module, pick: Stream, job: Stream) -> None:
-        urgent, hurried = self.urgent, Signal(range(URGENT_BURST + 1))
+        urgent = self.urgent
+        hurried = Signal(range(URGENT_BURST + 1))
         can_pick = pick.valid & ~self.stop.bit_select(pick.p.cls, 1)
         can_hurry = urgent.valid & ~self.stop.bit_select(urgent.p.cls, 1)
         had_its_share = hurried == URGENT_BURST

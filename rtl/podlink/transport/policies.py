@@ -4,6 +4,8 @@ from typing import Any
 
 from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal
 
+from ..lib.arbiter import first_after
+from ..lib.bits import encode_one_hot
 from ..lib.fifo import Fifo
 from ..lib.sorted_queue import SortedQueue
 from ..lib.stream import fire, forward
@@ -44,12 +46,8 @@ class RoundRobin(Scheduler):
         served = Signal.like(self.pick.p.cls)
         spare = Signal(range(max(2, *map(self.weight, classes))))
         keeps_turn = (spare != 0) & eligible.bit_select(served, 1)
-        for among_later in (False, True):  # the last assignment wins
-            for cls in reversed(classes[among_later:]):
-                with m.If(eligible[cls] & (served < cls if among_later else 1)):
-                    m.d.comb += self.pick.p.cls.eq(cls)
-        with m.If(keeps_turn):
-            m.d.comb += self.pick.p.cls.eq(served)
+        next_class = encode_one_hot(first_after(eligible, served))
+        m.d.comb += self.pick.p.cls.eq(Mux(keeps_turn, served, next_class))
 
         fresh_turn = Array(Const(self.weight(cls) - 1, len(spare)) for cls in classes)
         with m.If(fire(self.pick)):

@@ -48,7 +48,8 @@ class SlotReader(wiring.Component):
 
         # What is left of the command that is under way, or else all of the next.
         job = self.i.payload
-        row, left = Signal(range(self.config.slot_beats)), Signal.like(job.command.size)
+        row = Signal(range(self.config.slot_beats))
+        left = Signal.like(job.command.size)
         place = view(self.config.placement)
         m.d.comb += place.eq(Mux(midway, beat.place, job.place))
         now_row = Mux(midway, row, job.command.start[lane_bits:])
