@@ -48,12 +48,12 @@ class FlatPod(wiring.Component):
     def __init__(self, scenario):
         self.components = ethernet_pod(scenario, 1, capture=False).components
         super().__init__({name: Out(part.signature) for name, part in self.components.items()})
+        vars(self).update(self.components)  # each is its own interface
 
     def elaborate(self, platform):
         m = Module()
         for name, part in self.components.items():
             m.submodules[name] = part
-            wiring.connect(m, wiring.flipped(getattr(self, name)), part)
         return m
 
 
@@ -158,12 +158,14 @@ async def bring_up(dut, scenario, stall=0.0):
     return initiators, memories
 
 
-async def issue_all(initiator, requests, outstanding):
-    """Returns the responses, with at most ``outstanding`` requests in flight."""
-    responses = []
+async def issue_all(initiator, requests, outstanding, interval=0):
+    """Returns the responses. Requests are due ``interval`` cycles apart."""
+    responses, began = [], get_sim_time("ns")
     for n, request in enumerate(requests):
         if n >= outstanding:
             responses.append(await initiator.response(requests[n - outstanding]))
+        if (early := began + math.ceil(n * interval) - get_sim_time("ns")) > 0:
+            await ClockCycles(initiator.requests.clock, round(early))
         initiator.issue(request)
     return responses + [await initiator.response(r) for r in requests[len(responses) :]]
 
@@ -179,8 +181,10 @@ async def the_scenario(dut):
         data, tag = workload.given[at : at + size], len(plans[xpu]) % 2048
         plans[xpu].append(Request(op=Op.WRITE, peer=target, tag=tag, address=address, data=data))
 
-    began, outstanding = time.process_time(), job.scenario.workload.outstanding
-    answers = await gather(*map(issue_all, initiators, plans, [outstanding] * len(plans)))
+    keys, began = job.scenario.workload, time.process_time()
+    interval = keys.size / (keys.load * Timing(job.scenario).bytes_per_cycle)
+    senders = zip(initiators, plans, strict=True)
+    answers = await gather(*(issue_all(*own, keys.outstanding, interval) for own in senders))
     seconds = time.process_time() - began
     cycles = round(get_sim_time("ns")) - min(min(i.requests.started or [2**62]) for i in initiators)
     job.results.write_text(json.dumps({"cycles": cycles, "cycles_per_second": cycles / seconds}))
