@@ -104,5 +104,6 @@ class DlModel:
 
 
 def _is_fresh(header: Header) -> bool:
-    """Whether it acknowledges nothing, unlike those of an end that missed our restart."""
-    return header.explicit or header.ack == (LAST_SEQ if header.op == Op.ACK else 1)
+    """Whether it is a NOP that acknowledges nothing, unlike those of an end that is still up."""
+    has_nothing = header.explicit or header.ack == (LAST_SEQ if header.op == Op.ACK else 1)
+    return has_nothing and not header.payload

@@ -89,7 +89,9 @@ class Sender:
             return True
         ahead = distance(self.acked, header.ack)
         if ahead > self.unacknowledged:
-            return header.op == Op.REQUEST and ahead == self.unacknowledged + 1
+            # A request may name the flit that is due, and its last copy may follow the replay.
+            late = distance(header.ack, self.acked) < REQUEST_PAUSE
+            return header.op == Op.REQUEST and (late or ahead == self.unacknowledged + 1)
         if header.op == Op.ACK:
             self.acked = header.ack
         elif ahead and not self._deaf:
