@@ -1,4 +1,5 @@
 import pytest
+from amaranth.hdl import Fragment, MemoryInstance
 
 from podlink.suet import SuetEndpoint, SuetEndpointConfig
 from podlink_sim.cocotb import run_bench
@@ -19,6 +20,21 @@ def test_endpoint(tmp_path, config, benches):
     run_bench(SuetEndpoint(config), modules, tmp_path, parameters=config)
 
 
+def ram_bits(fragment):
+    if isinstance(fragment, MemoryInstance):
+        return fragment._data.depth * fragment._data.shape
+    return sum(ram_bits(part) for part, *_ in fragment.subfragments)
+
+
+def test_a_peer_costs_narrow_rows_and_no_buffer():
+    few, most = (
+        ram_bits(Fragment.get(SuetEndpoint(SuetEndpointConfig(width=64, peers=peers)), None))
+        for peers in (2, 16384)
+    )
+    assert few > 8 * 256 * (256 + 128)  # the slots alone
+    assert (most - few) / 16384 < 8 * 64
+
+
 @pytest.mark.parametrize(
     ("field", "value"),
     [
@@ -27,6 +43,7 @@ def test_endpoint(tmp_path, config, benches):
         ("request_slots", 48),
         ("response_slots", 8),
         ("max_commands", 17),
+        ("window", 2048),
         ("scheduler", "fastest"),
         ("mac_base", 0x020000000001),
         ("mac_base", 0x010000000000),

@@ -2,7 +2,10 @@
 
 import itertools
 import random
+import runpy
 from collections import Counter, defaultdict, deque
+from pathlib import Path
+from unittest import mock
 
 import cocotb
 import pytest
@@ -226,7 +229,8 @@ async def peers_take_turns_or_go_by_age(dut):
     for peer in arrivals:
         await bench.push(0, peer, framing=Framing.ENDS)
     await bench.drain()
-    expected = arrivals if bench.config.scheduler == "oldest-first" else [4, 2, 0, 4, 2, 4, 4]
+    orders = {"oldest-first": arrivals, "lowest-first": sorted(arrivals)}
+    expected = orders.get(bench.config.scheduler, [4, 2, 0, 4, 2, 4, 4])
     assert [peer for _, peer, *_ in bench.packets] == expected
 
 
@@ -247,6 +251,14 @@ async def faulty_picks_are_counted_and_stop_still_holds(dut):
 def test_policy(tmp_path, policy):
     config = config_for(policy)
     run_bench(Packer(config), __name__, tmp_path, parameters=config, tests=r"^(?!.*faulty)")
+
+
+def test_the_example_plugin(tmp_path):
+    with mock.patch.dict(SCHEDULERS):
+        SCHEDULERS.pop("lowest-first", None)
+        runpy.run_path(Path(__file__).parents[2] / "examples" / "lowest_first.py")
+        config = config_for("lowest-first")
+        run_bench(Packer(config), __name__, tmp_path, parameters=config, tests="peers|random")
 
 
 def test_a_faulty_policy(tmp_path, monkeypatch):

@@ -61,7 +61,8 @@ class FcsChecker(wiring.Component):
         forward(m, buffer.o, checker.i)
         forward(m, checker.o, self.o)
 
-        found, verdict = Signal(len(_FAULTS)), Signal(2)
+        found = Signal(len(_FAULTS))
+        verdict = Signal(2)
         m.d.sync += [
             found.eq(Mux(fire(buffer.i) & buffer.i.p.last, faults, 0)),
             verdict.eq(Mux(checker.marked, 0, Cat(checker.poisoned, checker.failed))),
@@ -79,7 +80,8 @@ class FcsChecker(wiring.Component):
         forward(m, self.i, guard.i)
         forward(m, guard.o, sink)
 
-        beat, torn = guard.o.p, Signal()
+        beat = guard.o.p
+        torn = Signal()
         contiguous = beat.keep[0] & ((beat.keep[1:] & ~beat.keep[:-1]) == 0)
         ragged = ~contiguous | (~beat.last & ~beat.keep[-1])
         with m.If(fire(sink)):

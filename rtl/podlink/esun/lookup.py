@@ -147,7 +147,8 @@ class Lookup(wiring.Component):
         """The row that ``index`` named a cycle ago."""
         config, update = self.config, self.update
         m.submodules.table = table = Ram(row_layout(config), config.table_entries, transparent=True)
-        asked, loaded = Signal(config.index_bits, reset_less=True), Signal()
+        asked = Signal(config.index_bits, reset_less=True)
+        loaded = Signal()
         row = view(row_layout(config), name="row")
         m.d.sync += [asked.eq(index), loaded.eq(update.loaded)]
         m.d.comb += [

@@ -53,7 +53,8 @@ class Rewriter(wiring.Component):
         m.d.comb += buffer.i.p.cls.eq(self._class)  # in place of `source`
 
         tap, word = HeaderTap(m, self.i), buffer.i.p.data
-        congested, marked = self._congested(m, tap), Signal()
+        congested = self._congested(m, tap)
+        marked = Signal()
         m.d.sync += marked.eq(0)
         count(m, self.counters.ecn_marks, marked)
         for tag in 0, VLAN_TAG_BYTES:
@@ -72,7 +73,8 @@ class Rewriter(wiring.Component):
 
     def _congested(self, m: Module, tap: HeaderTap) -> Value:
         """Whether the queue of the frame on offer was congested when the frame began."""
-        queues, earlier = Signal(self.config.classes), Signal(reset_less=True)
+        queues = Signal(self.config.classes)
+        earlier = Signal(reset_less=True)
         now = Mux(tap.position[0], queues.bit_select(self._class, 1), earlier)
         levels = zip(self.backlog, self.threshold, strict=True)
         m.d.sync += [

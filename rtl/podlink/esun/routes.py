@@ -86,7 +86,8 @@ class RouteWriter(wiring.Component):
         m.submodules.table = table = Ram(row_layout(config), config.table_entries)
         request = view(self.i.payload.shape(), name="request", reset_less=True)
         present = table.read[0].data
-        conflict, multicast = Signal(), request.address[MULTICAST_BIT]
+        conflict = Signal()
+        multicast = request.address[MULTICAST_BIT]
         m.d.comb += [
             table.write.en.eq(update.valid),
             table.write.addr.eq(update.index),

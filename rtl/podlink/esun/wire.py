@@ -51,7 +51,8 @@ def build_header(header: Any, ethertype: int, *, tagged: bool) -> Value:
 
 def parse_header(m: Module, frame: Value) -> tuple[Any, Signal]:
     """The :class:`FrameHeader` and the EtherType in the first 22 bytes of a frame."""
-    header, ethertype = view(FrameHeader, name="parsed"), Signal(16)
+    header = view(FrameHeader, name="parsed")
+    ethertype = Signal(16)
     tagged = field_at(frame, ETHERTYPE_OFFSET, 2) == VLAN_ETHERTYPE
 
     def behind_tag(offset: int, size: int) -> Value:
