@@ -74,7 +74,9 @@ class Widener(wiring.Component):
         m = Module()
         part = Signal(range(self.ratio))
         gathered = Signal(self.ratio * self.narrow, reset_less=True)
-        last, bad, partial = (Signal(reset_less=True) for _ in range(3))
+        last = Signal(reset_less=True)
+        bad = Signal(reset_less=True)
+        partial = Signal(reset_less=True)
         final = part == self.ratio - 1
         m.d.comb += self.o.payload.eq(Cat(gathered, last, bad, partial))
 

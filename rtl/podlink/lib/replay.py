@@ -40,7 +40,9 @@ class ReplayWindow(wiring.Component):
             raise ValueError(f"entries must be from 1 to {space.max_window}, not {entries!r}")
         self.space = space
         # The command that is being judged, and how many entries came after its number.
-        self.acking, self.requesting, self.newer = Signal(), Signal(), Signal(space.bits + 1)
+        self.acking = Signal()
+        self.requesting = Signal()
+        self.newer = Signal(space.bits + 1)
         super().__init__(
             {
                 **dict.fromkeys(("append", "ack", "request"), In(1)),
@@ -113,7 +115,9 @@ class ReplayStore(wiring.Component):
         m.submodules.starts = starts = Ram(address_bits, self._slots)
         write, read = self.write, self.read
 
-        base, onward, write_at = (Signal(address_bits) for _ in range(3))
+        base = Signal(address_bits)
+        onward = Signal(address_bits)
+        write_at = Signal(address_bits)
         m.d.comb += [
             write_at.eq(Mux(write.first, base, onward)),
             beats.write.en.eq(write.en),
@@ -128,7 +132,8 @@ class ReplayStore(wiring.Component):
             with m.If(write.commit):
                 m.d.sync += base.eq(self._after(write_at))
 
-        found, read_at = Signal(), Signal(address_bits)
+        found = Signal()
+        read_at = Signal(address_bits)
         m.d.sync += [
             found.eq(read.first),
             read_at.eq(Mux(found, starts.read[0].data, self._after(read_at))),

@@ -167,7 +167,8 @@ class UalinkDl(wiring.Component):
 
     def _transmit(self, m: Module, parts: _Parts, settings: Any) -> None:
         framer, sender, seal = parts.framer, parts.sender, parts.framer.seal
-        rate, peer_rate = Signal(16, init=FULL_RATE), parts.messages.peer_rate
+        rate = Signal(16, init=FULL_RATE)
+        peer_rate = parts.messages.peer_rate
         m.d.sync += rate.eq(Mux(peer_rate < settings.rate, peer_rate, settings.rate))
         paced = pace(m, slot=framer.advance, taken=fire(self.tl_i), rate=rate)
         new_group = interleave_groups(
@@ -201,8 +202,10 @@ class UalinkDl(wiring.Component):
             watch.accepted.eq(receiver.accept),
             watch.last.eq(receiver.last),
             watch.bad_ack.eq(parts.sender.events.bad_ack),
+            watch.reopening.eq(parts.messages.reopening),
             receiver.arrival.eq(watch.screened),
             receiver.limit.eq(settings.replay_limit),
+            parts.unpacker.halt.eq(watch.restarted),
             parts.unpacker.online.eq(parts.messages.tl_accepting),
         ]
 
@@ -216,6 +219,7 @@ class UalinkDl(wiring.Component):
             self.uart_i.ready.eq(messages.uart_i.ready & parts.states.running),
             messages.settings.eq(settings),
             messages.up.eq(parts.states.up),
+            messages.wary.eq(parts.watch.wary),
             messages.seal.eq(parts.framer.seal),
             messages.identify.eq(self.identify),
             messages.uart_reset.eq(self.uart_reset),

@@ -128,9 +128,12 @@ class Deframer(wiring.Component):
 
     def _fill(self, m: Module, write: Any, index: Value) -> None:
         """Writes each half once the next beat has brought the bytes that slipped into it."""
-        new, old = (Signal(BEAT_BITS, reset_less=True) for _ in range(2))
-        new_index, old_index = Signal.like(index), Signal.like(index)
-        new_valid, old_valid = Signal(), Signal()
+        new = Signal(BEAT_BITS, reset_less=True)
+        old = Signal(BEAT_BITS, reset_less=True)
+        new_index = Signal.like(index)
+        old_index = Signal.like(index)
+        new_valid = Signal()
+        old_valid = Signal()
         m.d.sync += [new.eq(self.i.p.data), new_index.eq(index), new_valid.eq(self.i.valid)]
         whole = old_valid & (new_valid | (old_index == LAST_BEAT))
         with m.If(new_valid):

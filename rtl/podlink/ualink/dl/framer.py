@@ -92,7 +92,9 @@ class Framer(wiring.Component):
 
     def _count_beats(self, m: Module) -> Any:
         """The beat that is being packed. A flit that has begun is always finished."""
-        beat, index, last = view(_BEAT), Signal(range(BEATS)), Signal()
+        beat = view(_BEAT)
+        index = Signal(range(BEATS))
+        last = Signal()
         m.d.comb += [
             self.between.eq(index == 0),
             self.seal.eq(self.advance & last),
@@ -107,7 +109,8 @@ class Framer(wiring.Component):
         return beat
 
     def _feed(self, m: Module, packer: Packer, index: Value) -> None:
-        admit, used = self.admit & self.running & ~self.halted, Signal()
+        admit = self.admit & self.running & ~self.halted
+        used = Signal()
         forward(m, self.words, packer.words)
         m.d.comb += [
             packer.i.valid.eq(self.i.valid & admit),
@@ -129,7 +132,8 @@ class Framer(wiring.Component):
     def _spoil(self, m: Module) -> Signal:
         """Whether to invert the CRC of the flit that was sealed last."""
         poisoned = fire(self.i) & self.i.p.poison
-        spoilt, invert = Signal(), Signal()
+        spoilt = Signal()
+        invert = Signal()
         spoilt_now = spoilt | poisoned | ~self.running & ~self.between
         m.d.sync += [self.halted.eq(self.running & (self.halted | poisoned)), spoilt.eq(spoilt_now)]
         with m.If(self.seal):

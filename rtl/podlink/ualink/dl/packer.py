@@ -52,7 +52,9 @@ class Packer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         carry = Signal(range(SECTORS))
-        alternate, crowded, take = Signal(), Signal(), Signal()
+        alternate = Signal()
+        crowded = Signal()
+        take = Signal()
         first_half = ~self.beat[0]
         m.d.comb += [
             alternate.eq(self.open & first_half & self.words.valid),
@@ -94,7 +96,8 @@ class Packer(wiring.Component):
         amount = self._later(m, (carry + (alternate + skew(self.beat)))[:4])
         new_lanes = self._later(m, Mux(take, fitting, 0))
         old_lanes = self._later(m, Mux(self.open, carried, 0))
-        new, old = self._later(m, self.i.p.data), Signal(BEAT_BITS, reset_less=True)
+        new = self._later(m, self.i.p.data)
+        old = Signal(BEAT_BITS, reset_less=True)
         with m.If(self.advance & self._later(m, take)):
             m.d.sync += old.eq(new)
 

@@ -34,7 +34,8 @@ def is_command(header: Any) -> Value:
 
 def encode_header(m: Module, header: Any) -> Value:
     """The 24 bits that stand for ``header`` on the wire."""
-    explicit, command = view(ExplicitHeader), view(CommandHeader)
+    explicit = view(ExplicitHeader)
+    command = view(CommandHeader)
     for form in (explicit, command):
         m.d.comb += [getattr(form, name).eq(header[name]) for name in ("op", "payload", "number")]
     m.d.comb += command.low.eq(header.low)

@@ -51,7 +51,8 @@ class Sender(wiring.Component):
         self.flits = flits
         self.window = ReplayWindow(NUMBERS, flits)
         self.first = Signal()  # the planned flit is the first of a replay
-        self.due, self.restart = Signal(), Signal(NUMBER_BITS)  # a replay starts at the seal
+        self.due = Signal()  # a replay starts at the seal
+        self.restart = Signal(NUMBER_BITS)
         super().__init__(
             {
                 **dict.fromkeys(("seal", "filled", "up", "new_group", "ask"), In(1)),
@@ -87,7 +88,8 @@ class Sender(wiring.Component):
 
     def _take_request(self, m: Module) -> Value:
         """High for a request that is to be obeyed, and is no copy of the one before."""
-        arrived, ignore = Signal(), Signal(range(IGNORE_FLITS + 1))
+        arrived = Signal()
+        ignore = Signal(range(IGNORE_FLITS + 1))
         m.d.sync += arrived.eq(self.arrival.valid)
         listening = ignore[1:] == 0  # this arrival brings the count to 0
         with m.If(self.window.rewind & listening):
@@ -105,7 +107,10 @@ class Sender(wiring.Component):
         """
         window = self.window
         first, due, restart = self.first, self.due, self.restart
-        is_open, replay, full, cursor = Signal(), Signal(), Signal(), Signal(NUMBER_BITS)
+        is_open = Signal()
+        replay = Signal()
+        full = Signal()
+        cursor = Signal(NUMBER_BITS)
         m.d.comb += [
             self.plan.open.eq(is_open),
             self.plan.replay.eq(replay),
@@ -131,7 +136,8 @@ class Sender(wiring.Component):
         header = view(HEADER, reset_less=True)
         to_explicit = Signal(range(EXPLICIT_EVERY + 1), init=EXPLICIT_EVERY)
         copies = Signal(range(REQUEST_COPIES + 1))
-        missing, asked_in_group = Signal(NUMBER_BITS), Signal()
+        missing = Signal(NUMBER_BITS)
+        asked_in_group = Signal()
         m.d.comb += self.header.eq(header)
 
         payload = self.plan.replay | self.filled

@@ -12,7 +12,8 @@ def timeout(m: Module, *, run: Value, tick: Value, limit: Value) -> Signal:
 
     Ticks must be at least three cycles apart.
     """
-    elapsed, expired = Signal(len(limit)), Signal()
+    elapsed = Signal(len(limit))
+    expired = Signal()
     m.d.sync += expired.eq(run & ~expired & (elapsed >= limit))
     with m.If(~run | expired):
         m.d.sync += elapsed.eq(0)
@@ -33,7 +34,8 @@ def interleave_groups(m: Module, *, seal: Value, size: Value, align: Value) -> V
 
 def pace(m: Module, *, slot: Value, taken: Value, rate: Value) -> Value:
     """Allows a flit in ``rate`` of every ``FULL_RATE`` slots, evenly. It saves up one at most."""
-    gain, cost = Signal(range(FULL_RATE + 1)), Signal(signed(16))
+    gain = Signal(range(FULL_RATE + 1))
+    cost = Signal(signed(16))
     credit = Signal(signed(16))
     m.d.sync += [gain.eq(Mux(rate > FULL_RATE, FULL_RATE, rate)), cost.eq(gain - FULL_RATE)]
     in_debt = credit[-1]

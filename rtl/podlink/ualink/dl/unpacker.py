@@ -19,7 +19,8 @@ class Unpacker(wiring.Component):
     """Walks the halves of ``i`` as the packer did, and sends each TL flit once it is whole.
 
     A TL flit that ends while ``online`` is low is dropped. One that is said to start where there is
-    no room sets ``malformed``, and nothing more is unpacked until reset.
+    no room sets ``malformed``, and nothing more is unpacked until reset. ``halt`` withholds the TL
+    flits under way, in time for one that ends in the half whose word left in the cycle before.
 
     Latency: 3 cycles to ``o``, from the half with the flit's last sector, and 1 to ``words``.
     """
@@ -28,6 +29,7 @@ class Unpacker(wiring.Component):
     o: Stream
     words: Stream
     online: Signal
+    halt: Signal
     malformed: Signal
     events: Any
 
@@ -38,6 +40,7 @@ class Unpacker(wiring.Component):
                 "o": Out(stream.Signature(TL_FLIT, always_ready=True)),
                 "words": Out(stream.Signature(SECTOR_BITS, always_ready=True)),
                 "online": In(1),
+                "halt": In(1),
                 "malformed": Out(1),
                 "events": events("rx_tl_flits", "drop_offline", "bad_slot"),
             }
@@ -60,8 +63,8 @@ class Unpacker(wiring.Component):
         started_bits = Signal.like(slot.bits, reset_less=True)
         with m.If(valid & slot.present):
             m.d.sync += started_bits.eq(slot.bits)
+        m.d.sync += self.o.valid.eq(_later(m, ends & self.online, 2, reset_less=False) & ~self.halt)
         m.d.comb += [
-            self.o.valid.eq(_later(m, ends & self.online, 3, reset_less=False)),
             self.o.p.tuser.eq(_later(m, Mux(whole, slot.bits, started_bits), 3)),
             self.events.rx_tl_flits.eq(self.o.valid),
             self.events.drop_offline.eq(ends & ~self.online),
@@ -78,7 +81,8 @@ class Unpacker(wiring.Component):
         """The slot that starts in this half. Slot 0 moves up if the first half has no room."""
         half, beat = self.i.p.half, self.i.p.beat
         crowded = half.alternate & (carry == SECTORS - 1)
-        slot, moved = view(Slot), view(Slot)
+        slot = view(Slot)
+        moved = view(Slot)
         with m.If(valid):
             m.d.sync += moved.eq(Mux(crowded, half.slot, 0))
         m.d.comb += slot.eq(Mux(moved.present, moved, Mux(crowded, 0, half.slot)))

@@ -60,7 +60,9 @@ class BasicMessages(wiring.Component):
 
     def _exchange_rates(self, m: Module, offer: Stream) -> None:
         message, arrived = read_as(Basic, self.i.payload), is_kind(self.i, Kind.RATE)
-        told, changed, waiting = Signal(16, init=FULL_RATE), Signal(), Signal()
+        told = Signal(16, init=FULL_RATE)
+        changed = Signal()
+        waiting = Signal()
         m.d.sync += changed.eq(self.rate != told)
         replying = self._offer(m, offer, Kind.RATE, changed & ~waiting, self.rate, 0)
         m.d.comb += self.rate_acknowledged.eq(~changed & ~waiting)

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ....lib.bits import view
 from ....lib.fifo import Fifo
 from ....lib.stream import Stream
+from ..format import read_as
 from .format import ARRIVING_WORDS, WORDS, Command, Kind, Negotiation, compose, is_kind
 
 CHANNELS = (0, 4)
@@ -33,13 +34,15 @@ class Channels(wiring.Component):
     The partner's requests are granted, except that a channel which is not ``willing`` answers one
     for online with Decision Pending. Data may arrive while a channel is ``accepting``, which is
     from our Request or Ack on, and may leave while it is ``sending``, which is after the confirming
-    Ack. ``packed`` says that no word which left ``o`` is still waiting.
+    Ack. If we are ``wary`` of data from an earlier connection, our own Request is not enough.
+    ``packed`` says that no word which left ``o`` is still waiting.
     """
 
     i: Stream
     o: Stream
     up: Signal
     packed: Signal
+    wary: Signal
     wish: Signal
     willing: Signal
     accepting: Signal
@@ -51,7 +54,7 @@ class Channels(wiring.Component):
             {
                 "i": In(ARRIVING_WORDS),
                 "o": Out(WORDS),
-                **dict.fromkeys(("up", "packed"), In(1)),
+                **dict.fromkeys(("up", "packed", "wary"), In(1)),
                 **dict.fromkeys(("wish", "willing"), In(len(CHANNELS))),
                 **dict.fromkeys(("accepting", "sending"), Out(len(CHANNELS))),
                 "faulty": Out(1),
@@ -74,7 +77,8 @@ class Channels(wiring.Component):
         for index, channel in enumerate(channels):
             self._follow(m, index, channel, busy[index], flushed=~queue.o.valid & self.packed)
 
-        message, arrived = view(Negotiation, reset_less=True), Signal()
+        message = view(Negotiation, reset_less=True)
+        arrived = Signal()
         m.d.sync += [message.eq(self.i.payload), arrived.eq(is_kind(self.i, Kind.CHANNEL))]
         with m.If(arrived & queue.i.ready):
             self._receive(m, queue.i, channels, message)
@@ -85,8 +89,9 @@ class Channels(wiring.Component):
         return m
 
     def _follow(self, m: Module, index: int, channel: Any, busy: Value, flushed: Value) -> None:
+        answered = channel.online | channel.granted | channel.confirming
         m.d.sync += [
-            self.accepting[index].eq(channel.online | busy),
+            self.accepting[index].eq(answered | channel.asked & ~self.wary),
             self.sending[index].eq(channel.online & (channel.target | ~busy)),
         ]
         with m.If(channel.confirming & flushed):
@@ -141,6 +146,13 @@ class Channels(wiring.Component):
                 m.d.sync += channel.online.eq(channel.target)
         with m.Else():
             m.d.comb += self.faulty.eq(1)
+
+
+def asks_for_tl(port: Stream) -> Value:
+    """High while ``port`` has a word that reads as a Request for channel 0 online."""
+    message = read_as(Negotiation, port.payload)
+    for_tl = (message.target.channel == CHANNELS[0]) & message.target.online
+    return is_kind(port, Kind.CHANNEL) & (message.command == Command.REQUEST) & for_tl
 
 
 def _say(m: Module, queue: Stream, command: int, target: Any, response: Any) -> None:

@@ -10,7 +10,7 @@ from ....lib.stream import Stream, forward
 from ..events import events
 from ..ports import Device, PortNumber, Settings
 from .basic import BasicMessages
-from .channels import Channels
+from .channels import Channels, asks_for_tl
 from .format import ARRIVING_WORDS, WORDS
 from .routing import Splitter, merge
 from .uart import Uart
@@ -32,6 +32,7 @@ class Messages(wiring.Component):
 
     ``settings`` has its defaults filled in. TL flits may be sent while ``tl_online``, and are to be
     delivered while ``tl_accepting``. ``seal`` pulses once in each flit time.
+    ``reopening`` says at once that the word on ``i`` asks for the TL's channel, which is online.
     """
 
     i: Stream
@@ -40,9 +41,11 @@ class Messages(wiring.Component):
     uart_o: Stream
     settings: Any
     up: Signal
+    wary: Signal
     seal: Signal
     identify: Signal
     uart_reset: Signal
+    reopening: Signal
     tl_accepting: Signal
     tl_online: Signal
     uart_online: Signal
@@ -62,8 +65,8 @@ class Messages(wiring.Component):
                 "uart_i": In(WORDS),
                 "uart_o": Out(WORDS),
                 "settings": In(Settings),
-                **dict.fromkeys(("up", "seal", "identify", "uart_reset"), In(1)),
-                "tl_accepting": Out(1),
+                **dict.fromkeys(("up", "wary", "seal", "identify", "uart_reset"), In(1)),
+                **dict.fromkeys(("reopening", "tl_accepting"), Out(1)),
                 **{name: Out(shape) for name, shape in REPORTS.items()},
                 "events": events("bad_message", "drop_uart"),
             }
@@ -79,7 +82,12 @@ class Messages(wiring.Component):
         for port in (basic.i, channels.i, uart.heads):
             forward(m, splitter.heads, port)
         forward(m, splitter.data, uart.data)
-        merge(m, [basic.offers, [channels.o], uart.offers], uart.burst, self.o)
+
+        # The Request for the TL's channel is to be the first word: a partner that has missed our
+        # restart learns of it so, before it unpacks anything.
+        started = Signal()
+        m.d.sync += started.eq(self.up)
+        merge(m, [[channels.o], basic.offers, uart.offers], uart.burst, self.o, started)
 
         self._join_basic(m, basic)
         self._join_channels(m, channels, uart)
@@ -107,6 +115,8 @@ class Messages(wiring.Component):
         forward(m, uart.o, self.uart_o)
         m.d.comb += [
             channels.up.eq(self.up),
+            self.reopening.eq(asks_for_tl(self.i) & self.tl_online),
+            channels.wary.eq(self.wary),
             channels.packed.eq(~self.o.valid),
             channels.wish.eq(Cat(tl_wanted, self.settings.uart_online)),
             channels.willing.eq(Cat(tl_wanted, 1)),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -47,7 +47,8 @@ class Splitter(wiring.Component):
             | is_kind(held, Kind.UART_RESET, Kind.UART_RESET_DONE)
             & (ours | read_as(UartReset, word).all_streams)
         )
-        left, wanted = Signal(6), Signal()
+        left = Signal(6)
+        wanted = Signal()
         m.d.sync += [self.heads.valid.eq(0), self.data.valid.eq(0), self.unknown.eq(0)]
         with m.If(held.valid & (left != 0)):
             m.d.sync += [left.eq(left - 1), self.data.valid.eq(wanted)]
@@ -58,14 +59,17 @@ class Splitter(wiring.Component):
         return m
 
 
-def merge(m: Module, classes: Sequence[Sequence[Stream]], burst: Stream, out: Stream) -> None:
+def merge(
+    m: Module, classes: Sequence[Sequence[Stream]], burst: Stream, out: Stream, enable: Value
+) -> None:
     """Fills the register ``out`` from ``burst``, or else round robin by class and then by type.
 
     An offer may change or be withdrawn until it is taken. Words leave at most in every other cycle,
     which is one for each segment.
     """
     m.submodules.by_class = by_class = RoundRobin(len(classes))
-    choosing = ~out.valid & ~burst.valid
+    empty = ~out.valid & enable
+    choosing = empty & ~burst.valid
     chosen = [Mux(burst.valid, burst.payload, 0)]
     for index, offers in enumerate(classes):
         m.submodules[f"by_type_{index}"] = by_type = RoundRobin(len(offers))
@@ -79,10 +83,10 @@ def merge(m: Module, classes: Sequence[Sequence[Stream]], burst: Stream, out: St
             chosen.append(Mux(offer.ready, offer.payload, 0))
     m.d.comb += [
         by_class.advance.eq(choosing & by_class.requests.any()),
-        burst.ready.eq(~out.valid),
+        burst.ready.eq(empty),
     ]
 
-    with m.If(~out.valid):
+    with m.If(empty):
         m.d.sync += out.valid.eq(burst.valid | by_class.requests.any())
         m.d.sync += out.payload.eq(reduce(or_, chosen))
     with m.Elif(fire(out)):

@@ -77,8 +77,11 @@ class Uart(wiring.Component):
         """Returns whether a data message is under way."""
         buffer = self._buffer(m, "tx_buffer")
         forward(m, self.i, buffer.i)
-        allowed, sent = Signal(_CREDIT_BITS), Signal(_CREDIT_BITS)
-        room, length, left = (Signal(range(_MAX_WORDS + 1)) for _ in range(3))
+        allowed = Signal(_CREDIT_BITS)
+        sent = Signal(_CREDIT_BITS)
+        room = Signal(range(_MAX_WORDS + 1))
+        length = Signal(range(_MAX_WORDS + 1))
+        left = Signal(range(_MAX_WORDS + 1))
         in_message = left != 0
 
         unused = (allowed - sent)[:_CREDIT_BITS]
@@ -110,7 +113,8 @@ class Uart(wiring.Component):
         buffer = self._buffer(m, "rx_buffer")
         forward(m, buffer.o, self.o)
         total = Signal(_CREDIT_BITS, init=self.words)
-        risen, pause = Signal(init=1), Signal(range(_CREDIT_SPACING + 1))
+        risen = Signal(init=1)
+        pause = Signal(range(_CREDIT_SPACING + 1))
         m.d.comb += [
             buffer.i.valid.eq(self.data.valid & self.accepting),
             buffer.i.payload.eq(self.data.payload),
@@ -129,7 +133,8 @@ class Uart(wiring.Component):
 
     def _start_reset(self, m: Module, in_message: Value) -> Value:
         """Returns whether our own reset is unfinished."""
-        to_send, waiting = Signal(range(_NO_OPS + 2)), Signal()
+        to_send = Signal(range(_NO_OPS + 2))
+        waiting = Signal()
         timeouts = Signal(range(_RESET_TIMEOUTS + 1))
         expired = timeout(m, run=waiting, tick=self.seal, limit=self.ack_timeout)
         m.d.sync += timeouts.eq(Mux(waiting, timeouts + expired, 0))
