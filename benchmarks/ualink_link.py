@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
+from podlink.ualink import UalinkDlConfig
 from podlink_sim.link import LinkResult, LinkSettings, run_link
+from podlink_sim.link.simulate import simulate
 from podlink_sim.link.sizing import FULL_RATE
+from tests.ualink.test_link import RESTARTS
 
 from .figures import Figure
 
 FLIT_BITS = 5120
 SOAK_FLITS = 10_000_000
+RESETS = 600
 
 # The share of DL flits that is damaged, the bits in a burst, and the other settings.
 SOAK = [
@@ -29,6 +33,7 @@ def measure() -> Iterator[Figure]:
     yield from _clean()
     yield from _damaged()
     yield from _soak()
+    yield from _resets()
 
 
 def _run(**settings: object) -> LinkResult:
@@ -76,6 +81,18 @@ def _soak() -> Iterator[Figure]:
     yield Figure("soak: TL flits lost, doubled or reordered", missing, at_most=0)
     yield Figure("soak: DL flits damaged, in the worst run", 100 * max(map(_damage, results)), "%")
     yield Figure("soak: replays", sum(result.replays for result in results))
+
+
+def _resets() -> Iterator[Figure]:
+    totals = []
+    for seed, delay in enumerate((0, 7, 40, 200), 1):
+        settings = LinkSettings(flits=RESETS // 4, delay=delay, seed=seed)
+        summary = simulate(settings, UalinkDlConfig(), main=RESTARTS).summary
+        assert not summary.problems, summary.problems
+        totals.append(summary.totals)
+    survived = sum(total["resets"] for total in totals)
+    yield Figure("resets of one end in full flow, survived", survived, at_least=RESETS)
+    yield Figure("the slowest recovery", max(total["slowest"] for total in totals), "cycles")
 
 
 def _damage(result: LinkResult) -> float:

@@ -99,9 +99,18 @@ def test_a_seed_gives_the_same_run_again():
     assert outcome(5) == outcome(5) != outcome(15)
 
 
-@pytest.mark.parametrize(("delay", "load"), [(0, 1), (40, 1), (200, 1), (90, 0.3)])
-def test_either_end_may_be_reset_at_any_time(delay, load):
-    settings = LinkSettings(delay=delay, load=load, flits=25, seed=2)
+@pytest.mark.parametrize(
+    "link",
+    [
+        {"delay": 7, "seed": 2},
+        {"delay": 40, "seed": 2},
+        {"delay": 200, "seed": 3},
+        {"delay": 20, "seed": 5, "bit_error_rate": 2e-6},
+        {"load": 0.3},
+    ],
+)
+def test_either_end_may_be_reset_at_any_time(link):
+    settings = LinkSettings(flits=25, **link)
     summary = simulate.simulate(settings, UalinkDlConfig(), main=RESTARTS).summary
     assert (summary.problems, summary.totals["resets"]) == ([], 25)
 
