@@ -13,6 +13,9 @@ FULL_RATE = 31250
 ACK_TIMEOUT = 40_000
 """Flit times in 1 ms at 200 Gb/s."""
 
+ANSWER_TIMEOUT = 1024
+"""Flit times to wait for a step in opening the TL's channel: twice the longest round trip."""
+
 INTERLEAVE = 4
 """Flits in an FEC interleave group."""
 

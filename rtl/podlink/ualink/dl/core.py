@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Module, Mux, ResetInserter, Signal
+from amaranth.hdl import Const, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,7 +10,7 @@ from ...lib.bits import view
 from ...lib.counters import count, counter_layout
 from ...lib.gearbox import Narrower, Widener
 from ...lib.stream import Stream, fire, forward
-from .config import ACK_TIMEOUT, FULL_RATE, INTERLEAVE, UalinkDlConfig
+from .config import ACK_TIMEOUT, ANSWER_TIMEOUT, FULL_RATE, INTERLEAVE, UalinkDlConfig
 from .deframer import Deframer
 from .format import BEAT_BITS
 from .framer import Framer
@@ -239,7 +239,7 @@ class UalinkDl(wiring.Component):
             states.seal.eq(framer.seal),
             states.between.eq(framer.between),
             states.heard.eq(parts.watch.heard),
-            states.restarted.eq(parts.watch.restarted),
+            states.restarted.eq(parts.watch.restarted | self._unanswered(m, parts)),
             states.timed_out.eq(timed_out),
             states.tx_contained.eq(framer.halted),
             states.rx_contained.eq(parts.unpacker.malformed | self.contain),
@@ -247,6 +247,17 @@ class UalinkDl(wiring.Component):
             self.status.state.eq(states.state),
             self.status.down_reason.eq(states.reason),
         ]
+
+    def _unanswered(self, m: Module, parts: _Parts) -> Value:
+        """Pulses if the TL's channel does not open, although no flit is missing either way.
+
+        After a restart, an old flit 1 can be taken for the new one, which is then dropped as its
+        duplicate. Both ends would wait for the message in it for ever.
+        """
+        quiet = Signal()
+        settled = (parts.sender.outstanding == 0) & ~parts.receiver.waiting
+        m.d.sync += quiet.eq(parts.messages.tl_opening & settled)
+        return timeout(m, run=quiet, tick=parts.framer.seal, limit=Const(ANSWER_TIMEOUT))
 
     def _count(self, m: Module, parts: _Parts) -> None:
         """Each event passes a register, so that the counters may lie far from the parts."""

@@ -35,7 +35,8 @@ class Channels(wiring.Component):
     for online with Decision Pending. Data may arrive while a channel is ``accepting``, which is
     from our Request or Ack on, and may leave while it is ``sending``, which is after the confirming
     Ack. If we are ``wary`` of data from an earlier connection, our own Request is not enough.
-    ``packed`` says that no word which left ``o`` is still waiting.
+    ``packed`` says that no word which left ``o`` is still waiting. ``opening`` says that a
+    channel is offline, and its exchange awaits the partner.
     """
 
     i: Stream
@@ -47,6 +48,7 @@ class Channels(wiring.Component):
     willing: Signal
     accepting: Signal
     sending: Signal
+    opening: Signal
     faulty: Signal
 
     def __init__(self) -> None:
@@ -56,7 +58,7 @@ class Channels(wiring.Component):
                 "o": Out(WORDS),
                 **dict.fromkeys(("up", "packed", "wary"), In(1)),
                 **dict.fromkeys(("wish", "willing"), In(len(CHANNELS))),
-                **dict.fromkeys(("accepting", "sending"), Out(len(CHANNELS))),
+                **dict.fromkeys(("accepting", "sending", "opening"), Out(len(CHANNELS))),
                 "faulty": Out(1),
             }
         )
@@ -92,6 +94,7 @@ class Channels(wiring.Component):
         answered = channel.online | channel.granted | channel.confirming
         m.d.sync += [
             self.accepting[index].eq(answered | channel.asked & ~self.wary),
+            self.opening[index].eq(~channel.online & (channel.asked | channel.granted)),
             self.sending[index].eq(channel.online & (channel.target | ~busy)),
         ]
         with m.If(channel.confirming & flushed):

@@ -33,6 +33,7 @@ class Messages(wiring.Component):
     ``settings`` has its defaults filled in. TL flits may be sent while ``tl_online``, and are to be
     delivered while ``tl_accepting``. ``seal`` pulses once in each flit time.
     ``reopening`` says at once that the word on ``i`` asks for the TL's channel, which is online.
+    ``tl_opening`` says that the exchange which opens that channel awaits the partner.
     """
 
     i: Stream
@@ -46,6 +47,7 @@ class Messages(wiring.Component):
     identify: Signal
     uart_reset: Signal
     reopening: Signal
+    tl_opening: Signal
     tl_accepting: Signal
     tl_online: Signal
     uart_online: Signal
@@ -66,7 +68,7 @@ class Messages(wiring.Component):
                 "uart_o": Out(WORDS),
                 "settings": In(Settings),
                 **dict.fromkeys(("up", "wary", "seal", "identify", "uart_reset"), In(1)),
-                **dict.fromkeys(("reopening", "tl_accepting"), Out(1)),
+                **dict.fromkeys(("reopening", "tl_opening", "tl_accepting"), Out(1)),
                 **{name: Out(shape) for name, shape in REPORTS.items()},
                 "events": events("bad_message", "drop_uart"),
             }
@@ -116,6 +118,7 @@ class Messages(wiring.Component):
         m.d.comb += [
             channels.up.eq(self.up),
             self.reopening.eq(asks_for_tl(self.i) & self.tl_online),
+            self.tl_opening.eq(channels.opening[0]),
             channels.wary.eq(self.wary),
             channels.packed.eq(~self.o.valid),
             channels.wish.eq(Cat(tl_wanted, self.settings.uart_online)),
