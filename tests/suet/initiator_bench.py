@@ -193,6 +193,37 @@ async def silence_fails_a_connection_but_slow_progress_does_not(dut):
 
 
 @check
+async def a_busy_failed_connection_sends_nothing_and_delays_no_other(dut):
+    bench = await Bench.start(dut)
+    await bench.one_packet(write(0, peer=1))
+    for tag in range(100):
+        bench.xpu.issue(read(tag, 0, 256))
+    await bench.wait(30)
+    bench.deliver(NackPacket(nack_psn=0, spdcid=XPU + 1, dpdcid=PEER + 1))
+    await bench.sent_within(40)
+    bench.deliver(bench.frame(ack_packet(0, dpdcid=1 + 1), peer=1))
+    assert (await bench.xpu.response(write(0, peer=1))).status is Status.OK
+    assert len(bench.xpu.completed) < 90
+    await bench.xpu.response(read(99))
+    assert await bench.sent_within(1) == []
+
+
+@check
+async def requests_that_can_never_leave_fail_in_time(dut):
+    timeout = 400
+    bench = await Bench.start(dut, timeout=timeout)
+    dut.stop.value = 0b01
+    await bench.wait(3 * timeout)  # with nothing to send, this does no harm
+    issued = now_ns()
+    assert (await bench.xpu.transact(read(0))).status is Status.UNDELIVERABLE
+    assert timeout <= now_ns() - issued <= 9 * (timeout // 8 + 3 * bench.config.peers + 5) + 20
+    dut.stop.value = 0
+    bench.xpu.issue(write(1, peer=1))
+    assert [each.spdcid - 1 for each in await bench.sent_within(60)] == [1]
+    assert bench.faults() == {"failed_by_stop": 1}
+
+
+@check
 async def reopening_ends_what_is_in_flight(dut):
     bench = await Bench.start(dut)
     await bench.one_packet(read(0), write(1))

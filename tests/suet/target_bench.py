@@ -250,6 +250,16 @@ async def an_answer_that_nothing_awaits_is_counted(dut):
 
 
 @check
+async def a_short_answer_from_the_memory_fails_and_leaks_nothing(dut):
+    bench = await Bench.start(dut)
+    bench.serve = lambda request: Response(peer=PEER, tag=request.tag, data=b"one beat")
+    bench.deliver(request_packet(0, bench.load(0, 256), bench.load(0, 8)))
+    short, right = (await bench.sent()).responses
+    assert (short, right) == (CommandResponse(code=0x30), CommandResponse(data=b"one beat"))
+    assert bench.faults() == {"misshapen_responses": 1}
+
+
+@check
 async def stalled_requests_block_no_response(dut):
     bench = await Bench.start(dut)
     bench.xpu.issue(write(0))

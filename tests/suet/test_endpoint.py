@@ -8,12 +8,14 @@ SMALL = SuetEndpointConfig(
     width=64, peers=6, request_slots=16, response_slots=16, max_commands=5, job=9, tagged=True
 )
 WIDE = SuetEndpointConfig(width=512, peers=8, request_slots=64, scheduler="oldest-first")
-MIDDLE = SuetEndpointConfig(width=128, peers=8, request_slots=32, scheduler="weighted")
+LEAST = SuetEndpointConfig(
+    width=256, peers=6, request_slots=4, response_slots=16, max_commands=1, scheduler="weighted"
+)
 ALL = ("traffic_bench", "target_bench", "initiator_bench")
 
 
 @pytest.mark.parametrize(
-    ("config", "benches"), [(SMALL, ALL), (WIDE, ALL), (MIDDLE, ALL[:1])], ids=["64", "512", "128"]
+    ("config", "benches"), [(SMALL, ALL), (WIDE, ALL), (LEAST, ALL[:1])], ids=["64", "512", "256"]
 )
 def test_endpoint(tmp_path, config, benches):
     modules = ",".join(f"{__package__}.{bench}" for bench in benches)
@@ -48,6 +50,7 @@ def test_a_peer_costs_narrow_rows_and_no_buffer():
         ("mac_base", 0x020000000001),
         ("mac_base", 0x010000000000),
         ("request_cos", 1),
+        ("buffer_bytes", 1 << 19),
     ],
 )
 def test_a_bad_parameter_is_named(field, value):

@@ -137,6 +137,8 @@ async def random_commands_leave_once_and_in_order(dut, stall):
     async def produce(cls):
         for _ in range(150):
             peer, joined = random.randrange(5), random.randrange(5) * (cls == 1)
+            while len(bench.free[cls]) <= joined:  # the packer waits for a joined command's next
+                await RisingEdge(dut.clk)
             for framing in [Framing.JOINED] * joined + [Framing.ENDS if cls == 1 else Framing.FREE]:
                 await bench.push(cls, peer, random.choice([0, 256, random.randrange(257)]), framing)
                 await ClockCycles(dut.clk, random.choice([0] * 6 + [1, 2, 3, 40]))

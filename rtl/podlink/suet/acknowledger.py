@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import index_bits, view
 from ..lib.fifo import Fifo
+from ..lib.sequence import SequenceSpace
 from ..lib.stream import Stream, fire, forward
 from ..lib.table import Table, lookup_signature, share
 from ..transport.commands import Framing
@@ -76,7 +77,7 @@ class Acknowledger(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self.config
-        timer = {"peer": config.peer_bits, "since": 12, "news": 16, "rides": 4}
+        timer = {"peer": config.peer_bits, "since": 16, "news": 16, "rides": 4}
         m.submodules.table = table = Table(Receipt, config.peers, readers=3)
         m.submodules.packets = packets = Fifo(accepted_layout(config), config.response_slots)
         m.submodules.timers = timers = Fifo(data.StructLayout(timer), config.peers + 1)
@@ -172,8 +173,10 @@ class Acknowledger(wiring.Component):
     def _expire(self, m: Module, now: Signal, table: Table, timers: Fifo, ack: Stream) -> None:
         """Ends the oldest timer when it is due. All have one length, so they end in order."""
         timer, old, new = timers.o.payload, table.read[1].data, table.write.data
-        has_ridden = ~(self.numbering.data.told - timer.news)[15]
-        due = (now - timer.since)[: len(now)] >= self.config.ack_delay
+        # `told` may be of any age, so it counts only if it lies between the news and the present.
+        steps = SequenceSpace(16).distance
+        has_ridden = steps(timer.news, self.numbering.data.told) <= steps(timer.news, old.executed)
+        due = steps(timer.since, now) >= self.config.ack_delay
 
         with m.If(due & ack.ready):
             m.d.comb += [

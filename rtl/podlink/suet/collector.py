@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from amaranth.hdl import Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import index_bits
@@ -28,7 +28,10 @@ class Collector(wiring.Component):
     Latency: 3 cycles from an answer's last beat. Throughput: 1 beat in and 1 reply out per cycle.
     """
 
-    COUNTERS: ClassVar = {"stray_responses": "Answers from the memory whose tag was not awaited"}
+    COUNTERS: ClassVar = {
+        "stray_responses": "Answers from the memory whose tag was not awaited",
+        "misshapen_responses": "Answers from the memory with too few or too many beats of data",
+    }
 
     issued: Stream
     expected: Stream
@@ -59,7 +62,7 @@ class Collector(wiring.Component):
         m = Module()
         slots, layout = self.config.response_slots, reply_layout(self.config)
         m.submodules.order = order = Fifo(layout, slots)
-        m.submodules.codes = codes = Ram(6, slots)
+        m.submodules.codes = codes = Ram(self._answer_layout(), slots)
         m.submodules.replies = replies = Fifo(layout, 2 * MAX_COMMANDS)
         m.submodules.outcomes = outcomes = Fifo(1, 4)
         forward(m, self.expected, order.i)
@@ -70,7 +73,7 @@ class Collector(wiring.Component):
         answered: Stream = stream.Signature(layout).create()
         is_answered = ~awaited.bit_select(order.o.p.slot, 1)
         oldest = register(m, answered)
-        code = Mux(oldest.p.code == 0, codes.read[0].data, oldest.p.code)
+        code = self._code(m, oldest, codes.read[0].data)
         m.d.comb += [
             answered.valid.eq(order.o.valid & is_answered),
             answered.payload.eq(order.o.payload),
@@ -93,11 +96,27 @@ class Collector(wiring.Component):
             m.d.sync += has_news.eq(outcomes.i.payload & ~oldest.p.ends_packet)
         return m
 
+    def _answer_layout(self) -> data.StructLayout:
+        return data.StructLayout({"code": 6, "beats": len(self.store.beat) + 2})
+
+    def _code(self, m: Module, reply: Stream, answer: Any) -> Signal:
+        """A reply's final code. Data that is short must fail, or the slot's old bytes would go."""
+        beats = (reply.p.start + reply.p.size + self.config.lanes - 1) >> self.config.lane_bits
+        code = Signal(6)
+        with m.If(reply.p.code != 0):
+            m.d.comb += code.eq(reply.p.code)
+        with m.Elif((answer.code == Code.OK) & (reply.p.size != 0) & (answer.beats != beats)):
+            m.d.comb += code.eq(Code.VENDOR)
+            count(m, self.counters.misshapen_responses, fire(reply))
+        with m.Else():
+            m.d.comb += code.eq(answer.code)
+        return code
+
     def _take_answers(self, m: Module, codes: Ram) -> Signal:
         """Stores each answer's data and code. Returns a bit for each slot that still awaits one."""
         answer, slot_bits = self.i.payload, len(self.issued.payload)
         awaited = Signal(self.config.response_slots)
-        beat = Signal.like(self.store.beat)
+        beat = Signal(len(self.store.beat) + 1)  # its top bit stays set past a slot's end
         slot = answer.tag[:slot_bits]
         wanted = (answer.tag[slot_bits:] == 0) & awaited.bit_select(slot, 1)
         m.d.comb += [
@@ -108,10 +127,11 @@ class Collector(wiring.Component):
             self.store.data.eq(answer.data),
             codes.write.en.eq(self.store.en & answer.last),
             codes.write.addr.eq(slot),
-            codes.write.data.eq(code_of(m, answer.status)),
+            codes.write.data.code.eq(code_of(m, answer.status)),
+            codes.write.data.beats.eq(Mux(answer.has_data, beat + 1, 0)),
         ]
         with m.If(self.i.valid):
-            m.d.sync += beat.eq(Mux(answer.last, 0, beat + 1))
+            m.d.sync += beat.eq(Mux(answer.last, 0, beat + ~beat[-1]))
             count(m, self.counters.stray_responses, answer.last & ~wanted)
         m.d.sync += awaited.eq(
             awaited & ~(codes.write.en << slot) | self.issued.valid << self.issued.payload

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..lib.arbiter import RoundRobin
 from ..lib.bits import index_bits, view
 from ..lib.counters import count, counter_layout
+from ..lib.fifo import Fifo
 from ..lib.linked_queues import LinkedQueues
 from ..lib.stream import Stream, fire, forward
 from ..lib.table import Table, lookup_signature, share
@@ -23,11 +24,12 @@ from .records import (
     Sent,
     Verdict,
     arrival_layout,
+    peer_signature,
     restart_signature,
     rider_signature,
     sent_signature,
 )
-from .watchdog import ROUNDS, Watchdog
+from .watchdog import ROUNDS
 from .wire import PSN_BITS, PacketType, status_of
 
 
@@ -35,9 +37,11 @@ class Completer(wiring.Component):
     """Keeps a ledger of each peer's sent commands, and completes them in the order they were sent.
 
     It serves one event at a time, taking turns among an ACK or NACK on ``arrival`` (with its
-    responses on ``i``), a ``rider``, a request that was ``refused``, a visit of the watchdog and a
-    ``restart``. An event updates the peer's :class:`Progress`; then every command that this allows
-    is completed, and its slot goes to ``free``. ``done`` names the peer of each finished packet.
+    responses on ``i``), a ``rider``, a ``visit`` of the watchdog, a packet that the sender has
+    ``withheld``, a ``restart`` and a request that was ``refused``. An event updates the peer's
+    :class:`Progress`. Then it ends each command that this allows, of those that were in the ledger
+    when it began, so no peer can keep the completer to itself. Their slots go to ``free``, and
+    ``done`` names the peer of each finished packet.
 
     Nothing is retransmitted. A NACK, a missing ACK or a time-out fails the connection: its
     commands end as UNDELIVERABLE, and so do all later ones until it is restarted.
@@ -52,17 +56,18 @@ class Completer(wiring.Component):
         "failed_by_nack": "Connections that failed because the target missed a request",
         "failed_by_gap": "Connections that failed because an ACK was missing",
         "failed_by_timeout": "Connections that failed because nothing was heard in time",
+        "failed_by_stop": "Connections that failed because requests were stopped for a time-out",
         "protocol_errors": "Commands whose response was missing or had the wrong length",
     }
 
     sent: Stream
-    withheld: Signal
+    withheld: Stream
     arrival: Stream
     i: Stream
     rider: Stream
     refused: Stream
     restart: Stream
-    timeout: Signal
+    visit: Stream
     o: Stream
     free: Stream
     done: Stream
@@ -76,13 +81,13 @@ class Completer(wiring.Component):
         super().__init__(
             {
                 "sent": In(sent_signature(config)),
-                "withheld": In(1),
+                "withheld": In(peer_signature(config)),
                 "arrival": In(stream.Signature(arrival_layout(config))),
                 "i": In(ResponseUnpacker.entry_signature(config)),
                 "rider": In(rider_signature(config)),
                 "refused": In(stream.Signature(Verdict)),
                 "restart": In(restart_signature(config)),
-                "timeout": In(32),
+                "visit": In(peer_signature(config)),
                 "o": Out(stream.Signature(response_layout(config.width))),
                 "free": Out(stream.Signature(index_bits(config.request_slots), always_ready=True)),
                 "done": Out(stream.Signature(config.peer_bits)),
@@ -107,18 +112,21 @@ class Completer(wiring.Component):
             Sent, queues=config.peers, slots=config.request_slots
         )
         m.submodules.delivery = delivery = Delivery(config)
-        m.submodules.watchdog = watchdog = Watchdog(config)
+        m.submodules.withheld = withheld = Fifo(self.withheld.payload.shape(), 8)
         share(m, table.read[1], self.progress)
         forward(m, self.sent, ledger.push)
         forward(m, delivery.o, self.o)
-        m.d.comb += [watchdog.timeout.eq(self.timeout), watchdog.hurry.eq(self.withheld)]
+        forward(m, self.withheld, withheld.i)
 
-        events = [self.arrival, self.rider, watchdog.visit, self.restart, self.refused]
+        events = [self.arrival, self.rider, self.visit, withheld.o, self.restart, self.refused]
         m.submodules.turns = turns = RoundRobin(len(events))
         serving = Signal(len(events), reset_less=True)
-        ack, rider, visit, restart, _ = serving
+        ack, rider, visit, unsent, restart, _ = serving
+        left = Signal.like(ledger.length, reset_less=True)  # commands that this event may end
         m.d.comb += [
             turns.requests.eq(Cat(event.valid for event in events)),
+            # News of the old connection must not fail the new one.
+            turns.requests[-2].eq(self.restart.valid & ~withheld.o.valid),
             ledger.open.payload.eq(self._peer),
             table.write.addr.eq(self._peer),
             table.write.data.eq(self._now),
@@ -144,15 +152,22 @@ class Completer(wiring.Component):
 
             with m.State("UPDATE"):
                 old = table.read[0].data
-                m.d.sync += [self._now.eq(old), self._awaits_responses.eq(0)]
+                m.d.sync += [
+                    self._now.eq(old),
+                    self._awaits_responses.eq(0),
+                    left.eq(ledger.length),
+                ]
                 with m.If(ack):
                     self._on_ack(m, old)
                 with m.If(rider):
                     m.d.comb += self.rider.ready.eq(1)
                     self._cover(m, old, (self.rider.p.psn + 1 - old.oldest)[:16])
                 with m.If(visit):
-                    m.d.comb += watchdog.visit.ready.eq(1)
-                    self._on_visit(m, old, watchdog.visit.p.ages & (ledger.length != 0))
+                    m.d.comb += self.visit.ready.eq(1)
+                    self._on_visit(m, old, ledger.length != 0)
+                with m.If(unsent):
+                    m.d.comb += withheld.o.ready.eq(1)
+                    self._fail(m, old.failed, self.counters.failed_by_stop)
                 with m.If(restart):
                     m.d.sync += self._now.failed.eq(1)
                 m.next = "COMPLETE"
@@ -162,13 +177,15 @@ class Completer(wiring.Component):
                 # A cumulative ACK cannot complete a read, whose data may be still to come.
                 is_read = ledger.front.valid & ledger.front.p.entry.ticket.has_data
                 allowed = now.failed | self._awaits_responses | (now.covered != 0) & ~is_read
-                with m.If(ledger.front.valid & allowed & self.done.ready):
-                    self._complete(m, ledger.front, delivery)
-                with m.Elif(~allowed | (ledger.length == 0)):
+                m.d.comb += table.write.en.eq(1)  # so the sender sees a failure at once
+                with m.If(~allowed | (left == 0)):
                     m.d.comb += self.i.ready.eq(self._unread)
                     with m.If(~self._unread):
-                        m.d.comb += [table.write.en.eq(1), self.restart.ready.eq(restart)]
+                        m.d.comb += self.restart.ready.eq(restart)
                         m.next = "CHOOSE"
+                with m.Elif(ledger.front.valid & self.done.ready):
+                    self._complete(m, ledger.front, delivery)
+                    m.d.sync += left.eq(left - ledger.front.ready)
                 with m.If(restart):
                     m.d.comb += [
                         table.write.data.oldest.eq(self.restart.p.psn),
@@ -219,10 +236,10 @@ class Completer(wiring.Component):
             with m.Elif(before == covered):
                 m.d.sync += self._now.covered.eq(covered + 1)
 
-    def _on_visit(self, m: Module, old: Any, ages: Any) -> None:
-        with m.If(ages & (old.age == ROUNDS)):
+    def _on_visit(self, m: Module, old: Any, waits: Any) -> None:
+        with m.If(waits & (old.age == ROUNDS)):
             self._fail(m, old.failed, self.counters.failed_by_timeout)
-        with m.Elif(ages):
+        with m.Elif(waits):
             m.d.sync += self._now.age.eq(old.age + 1)
 
     def _complete(self, m: Module, front: Stream, delivery: Delivery) -> None:

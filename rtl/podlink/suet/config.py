@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from amaranth.utils import exact_log2
 
 from ..esun.header import ETHERTYPE, MAC_BASE
+from ..esun.wire import check_ethertype
 from ..lib.bits import index_bits
 from ..lib.config import WIDTHS, check_choice, check_power_of_two, check_range
 from ..memory.port import PEER_BITS
@@ -46,7 +47,7 @@ class SuetEndpointConfig:
         check_range(self, "peers", 2, 1 << PEER_BITS)
         check_power_of_two(self, "request_slots", 4, 1024)
         check_power_of_two(self, "response_slots", MAX_COMMANDS, 1024)
-        check_range(self, "buffer_bytes", 256, 1 << 19)
+        check_range(self, "buffer_bytes", 256, 1 << 18)
         check_range(self, "max_commands", 1, MAX_COMMANDS)
         check_range(self, "window", 0, MAX_WINDOW)
         check_choice(self, "scheduler", SCHEDULERS)
@@ -60,7 +61,7 @@ class SuetEndpointConfig:
                 f"mac_base must be a unicast address whose low {PEER_BITS} bits are 0, "
                 f"not {self.mac_base:#014x}"
             )
-        check_range(self, "ethertype", 0x0600, 0xFFFF)
+        check_ethertype(self)
         check_choice(self, "request_cos", (0, 2, 4, 6))
         check_choice(self, "response_cos", (1, 3, 5, 7))
         check_range(self, "ttl", 1, 15)

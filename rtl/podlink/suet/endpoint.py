@@ -25,6 +25,7 @@ from .executor import Executor
 from .intake import Intake
 from .records import packer_config
 from .sender import Sender
+from .watchdog import Watchdog
 
 _COUNTING = (Intake, Packer, Sender, Decapsulator, Executor, Collector, Completer, Connections)
 
@@ -91,7 +92,7 @@ class SuetEndpoint(wiring.Component):
         forward(m, sender.o, encapsulator.i)
         forward(m, encapsulator.o, self.payload_o)
         m.d.comb += [
-            packer.stop.eq(self.stop),
+            packer.stop[RESPONSES].eq(self.stop[RESPONSES]),
             sender.next_peer.eq(packer.next_peer),
             encapsulator.xpu.eq(self.xpu),
             self.ready.eq(packer.ready),
@@ -156,12 +157,15 @@ class SuetEndpoint(wiring.Component):
         m.submodules.request_slice = entry = SkidBuffer(request_layout(self.config.width))
         m.submodules.intake = intake = Intake(self.config)
         m.submodules.completer = completer = Completer(self.config)
+        m.submodules.watchdog = watchdog = Watchdog(self.config)
         forward(m, self.req_i, entry.i)
         forward(m, entry.o, intake.i)
         wiring.connect(m, intake.store, packer.store[REQUESTS])
         forward(m, intake.push, packer.push[REQUESTS])
         forward(m, intake.refused, completer.refused)
         forward(m, sender.sent, completer.sent)
+        forward(m, sender.withheld, completer.withheld)
+        forward(m, watchdog.visit, completer.visit)
         forward(m, responses.arrival, completer.arrival)
         forward(m, responses.o, completer.i)
         forward(m, completer.free, intake.free)
@@ -171,8 +175,13 @@ class SuetEndpoint(wiring.Component):
         share(m, sender.numbering[0], completer.numbering)
         m.d.comb += [
             intake.enable.eq(packer.ready),
-            completer.withheld.eq(sender.withheld),
-            completer.timeout.eq(self.timeout),
+            watchdog.timeout.eq(self.timeout),
+            watchdog.queued.eq(intake.push.valid),
+            watchdog.sent.eq(sender.sent.valid),
+            watchdog.stopped.eq(self.stop[REQUESTS]),
+            # Once the watchdog gives up, requests pass the packer to be withheld and fail.
+            packer.stop[REQUESTS].eq(self.stop[REQUESTS] & ~watchdog.gives_up),
+            sender.gives_up.eq(watchdog.gives_up),
         ]
         gather(m, self.counters, intake, completer)
         return completer

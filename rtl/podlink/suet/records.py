@@ -125,6 +125,11 @@ def arrival_layout(config: SuetEndpointConfig) -> data.StructLayout:
     )
 
 
+def peer_signature(config: SuetEndpointConfig) -> stream.Signature:
+    """An event that only names a peer."""
+    return stream.Signature(data.StructLayout({"peer": config.peer_bits}))
+
+
 def rider_signature(config: SuetEndpointConfig) -> stream.Signature:
     """A cumulative ACK that rode on a request: the low bits of the PSN."""
     return stream.Signature(data.StructLayout({"peer": config.peer_bits, "psn": 16}))

@@ -21,6 +21,7 @@ from .records import (
     Progress,
     Receipt,
     packer_config,
+    peer_signature,
     restart_signature,
     route_layout,
     sent_signature,
@@ -40,8 +41,9 @@ class Sender(wiring.Component):
     """Puts a transport header before each packet on ``i``, and sends it on ``o`` without its CRC.
 
     Each request command is reported on ``sent``, and each response's slot is returned on ``free``.
-    A request packet for a failed connection is numbered and reported like any other but not sent,
-    and pulses ``withheld``: so all transactions end in one place, the completer.
+    A request packet for a failed connection, or any during ``gives_up``, is numbered and reported
+    like any other but not sent: so all transactions end in one place, the completer. ``withheld``
+    tells it, without waiting for ``ready``; the watchdog's next round makes up for lost news.
 
     No packet starts during ``pause``; ``idle`` is high between packets.
 
@@ -59,7 +61,8 @@ class Sender(wiring.Component):
     next_peer: Signal
     o: Stream
     sent: Stream
-    withheld: Signal
+    withheld: Stream
+    gives_up: Signal
     free: Stream
     connection: Any
     progress: Any
@@ -81,7 +84,8 @@ class Sender(wiring.Component):
                 "next_peer": In(config.peer_bits),
                 "o": self.merger.signature.members["o"],
                 "sent": Out(sent_signature(config)),
-                "withheld": Out(1),
+                "withheld": Out(peer_signature(config)),
+                "gives_up": In(1),
                 "free": Out(stream.Signature(index_bits(config.response_slots), always_ready=True)),
                 "connection": Out(lookup_signature(Connection, config.peers)),
                 "progress": Out(lookup_signature(Progress, config.peers)),
@@ -117,7 +121,9 @@ class Sender(wiring.Component):
         ]
 
         withholding = Signal(reset_less=True)
-        withhold = Mux(starts, is_request & self.progress.data.failed, withholding)
+        withhold = Mux(
+            starts, is_request & (self.progress.data.failed | self.gives_up), withholding
+        )
         with m.If(fire(self.i)):
             m.d.sync += withholding.eq(withhold)
 
@@ -144,7 +150,7 @@ class Sender(wiring.Component):
 
         with m.If(fire(self.i) & beat.tail):
             with m.If(is_request):
-                m.d.comb += [self.sent.valid.eq(1), self.withheld.eq(ends & withhold)]
+                m.d.comb += [self.sent.valid.eq(1), self.withheld.valid.eq(ends & withhold)]
             with m.Else():
                 m.d.comb += self.free.valid.eq(place.has_slot)
         self._describe_sent(m)
@@ -215,6 +221,7 @@ class Sender(wiring.Component):
             m.d.sync += index.eq(Mux(place.last, 0, index + 1))
         m.d.comb += [
             self.free.payload.eq(place.slot),
+            self.withheld.p.peer.eq(place.peer),
             self.sent.p.queue.eq(place.peer),
             self.sent.p.slot.eq(place.slot),
             self.sent.p.entry.ticket.eq(control.ticket),

@@ -17,7 +17,7 @@ class Framing(enum.Enum, shape=2):
     """Where a packet may end."""
 
     FREE = 0  # the packer decides
-    JOINED = 1  # the next command of this queue goes into the same packet
+    JOINED = 1  # the queue's next command shares the packet, and must come without fail
     ENDS = 2  # the packet ends here
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal
 
-from ..lib.arbiter import first_after
+from ..lib import arbiter
 from ..lib.bits import encode_one_hot
 from ..lib.fifo import Fifo
 from ..lib.sorted_queue import SortedQueue
@@ -46,8 +46,12 @@ class RoundRobin(Scheduler):
         served = Signal.like(self.pick.p.cls)
         spare = Signal(range(max(2, *map(self.weight, classes))))
         keeps_turn = (spare != 0) & eligible.bit_select(served, 1)
-        next_class = encode_one_hot(first_after(eligible, served))
-        m.d.comb += self.pick.p.cls.eq(Mux(keeps_turn, served, next_class))
+        m.submodules.turns = turns = arbiter.RoundRobin(len(classes))
+        m.d.comb += [
+            turns.requests.eq(eligible),
+            turns.advance.eq(self.pick.ready & ~keeps_turn),
+            self.pick.p.cls.eq(Mux(keeps_turn, served, encode_one_hot(turns.grant))),
+        ]
 
         fresh_turn = Array(Const(self.weight(cls) - 1, len(spare)) for cls in classes)
         with m.If(fire(self.pick)):
