@@ -1,3 +1,4 @@
+import itertools
 import random
 from dataclasses import replace
 
@@ -7,11 +8,11 @@ from cocotb.triggers import ClockCycles
 
 from podlink.esun import LinkedSwitch, LinkedSwitchConfig
 from podlink_sim.cocotb import PacketSink, PacketSource, reset, run_bench, start
-from podlink_sim.codecs import CfUpdate
+from podlink_sim.codecs import CfUpdate, append_fcs
 from tests.esun.switch_bench import XPU, after_a_hop, frame_to, on_the_wire
 
 CONFIG = LinkedSwitchConfig(
-    ports=2, width=128, table_entries=16, buffer_bytes=8192, peer_buffer_bytes=8192
+    ports=2, width=128, table_entries=16, buffer_bytes=8192, peer_buffer_bytes=8192, gap_cycles=200
 )
 CREDITS = CONFIG.link.credit_limit(8192)
 LATENCY = 21
@@ -127,6 +128,69 @@ async def a_bad_frame_leaves_poisoned(dut):
     assert (await near.recv()).data == on_the_wire(after_a_hop(frame), bad=True).data
     await near.expect(frame)
     assert far.losses() == {"bad_fcs": 1}
+
+
+async def send_paced(dut, peer, data, *, ends=True):
+    """Sends four beats in five cycles."""
+    pins, lanes = peer.source.handshake, CONFIG.lanes
+    for index, at in enumerate(range(0, len(data), lanes), 1):
+        chunk, last = data[at : at + lanes], ends and at + lanes >= len(data)
+        word, keep = int.from_bytes(chunk, "little"), (1 << len(chunk)) - 1
+        await pins.put({"tdata": word, "tkeep": keep, "tlast": int(last), "tuser": 0})
+        pins.rest()
+        if index % 4 == 0:
+            await ClockCycles(dut.clk, 1)
+
+
+async def take_paced(dut, peer, pause=0):
+    """After ``pause`` cycles, takes four beats in five cycles."""
+    for cycle in itertools.count():
+        peer.sink.stall = float(cycle < pause or cycle % 5 == 0)
+        await ClockCycles(dut.clk, 1)
+
+
+@bench
+async def a_paused_phy_costs_no_frame(dut):
+    """The pause ends while the input is sending its next frame to another output."""
+    near, far = await connected(dut)
+    cocotb.start_soon(take_paced(dut, near))
+    cocotb.start_soon(take_paced(dut, far, pause=200))
+    frames = [frame_to(XPU + port, 2048, cos=0) for port in (1, 0)]
+    for frame in frames:
+        await send_paced(dut, near, on_the_wire(frame).data)
+    await far.expect(frames[0])
+    await near.expect(frames[1])
+    assert near.losses() == far.losses() == {}
+
+
+@bench
+async def a_backlog_leaves_without_a_bubble(dut):
+    near, far = await connected(dut)
+    far.sink.stall = 1.0
+    frames = [frame_to(XPU + 1, size, cos=0) for size in (512, 64, 64, 256, 80, 128, 64)]
+    near.send(*frames)
+    await ClockCycles(dut.clk, 250)
+    far.sink.stall = 0.0
+    packets = [await far.recv() for _ in frames]
+    assert packets == [on_the_wire(after_a_hop(frame)) for frame in frames]
+    assert {after.start - before.end for before, after in itertools.pairwise(packets)} == {1}
+
+
+@bench
+@cocotb.parametrize(phy_down=[False, True])
+async def an_unfinished_frame_frees_its_output(dut, phy_down):
+    near, far = await connected(dut)
+    await send_paced(dut, near, on_the_wire(frame_to(XPU + 1, 1000)).data[:320], ends=False)
+    dut.phy_down00.value = phy_down
+    far.send(waiting := frame_to(XPU + 1))
+    cut, after = await far.recv(), await far.recv()
+    assert cut.data == append_fcs(cut.data[:-4], poisoned=True)
+    assert after == on_the_wire(after_a_hop(waiting))
+    assert (after.start - cut.end < CONFIG.gap_cycles // 2) == phy_down
+    dut.phy_down00.value = 0
+    near.send(frame := frame_to(XPU + 1))
+    await far.expect(frame)
+    assert (near.losses(), dut.counters00_rx_unfinished.value) == ({"bad_fcs": 1}, 1)
 
 
 @bench

@@ -9,6 +9,7 @@ from cocotb.triggers import ClockCycles
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from podlink.esun import EsunSwitch, EsunSwitchConfig
+from podlink.ethernet import STOP_SLACK
 from podlink_sim.cocotb import Packet, bench_parameters, reset, run_bench, start
 from podlink_sim.codecs import CcUpdate, EthernetFrame, append_fcs, pad
 from tests import worked_frames
@@ -273,7 +274,7 @@ async def a_stopped_class_lets_the_other_pass(dut, remap):
 @bench
 async def a_blocked_output_stalls_only_its_own_senders(dut):
     switch = await SwitchBench.start(dut)
-    lanes, beats = switch.config.lanes, switch.config.buffer_beats
+    lanes, beats = switch.config.lanes, switch.config.crossbar.buffer_beats
     switch.sinks[0].stall = 1.0
     for _ in range(beats // 20 + 4):
         switch.send(0, frame_to(XPU, 20 * lanes, cos=0))
@@ -284,6 +285,30 @@ async def a_blocked_output_stalls_only_its_own_senders(dut):
         switch.send(source, frame_to(XPU + 1, 300, cos=0))
     await switch.collect(1)
     switch.sinks[0].stall = 0.0
+    await switch.settle()
+
+
+@bench
+async def a_sender_that_obeys_i_stop_is_never_stalled(dut):
+    """As ``i_stop`` rises, the sender has all its slack under way and a largest frame behind it."""
+    switch = await SwitchBench.start(dut)
+    config, source = switch.config, switch.sources[0]
+    dut.o_stop01.value = 0b01
+    # The buffer passes its mark with the checker and the router full.
+    ahead = config.crossbar.buffer_beats - config.max_frame_beats - STOP_SLACK
+    for beats in ahead, STOP_SLACK:
+        switch.send(0, frame_to(XPU + 1, beats * config.lanes, cos=0))
+    switch.send(0, frame_to(XPU + 1, config.max_frame_bytes, cos=0))
+    switch.send(0, frame_to(XPU + 1, 40 * config.lanes, cos=1))
+    taken = 0
+    while not dut.i_stop00.value:
+        taken += int(dut.s00_axis_tvalid.value)
+        await ClockCycles(dut.clk, 1)
+    assert ahead - 2 <= taken <= ahead + 1
+    assert (await switch.sinks[1].recv()) == switch.due[1][0, 1].popleft()
+    beats = ahead + STOP_SLACK + config.max_frame_beats + 40
+    assert source.sent[-1].end - source.sent[0].start + 1 == beats
+    dut.o_stop01.value = 0
     await switch.settle()
 
 
@@ -316,14 +341,32 @@ async def basic_a_reset_clears_frames_routes_and_counters(dut):
 @pytest.mark.parametrize(
     ("config", "tests"),
     [
-        (EsunSwitchConfig(ports=3, width=64, table_entries=16, buffer_beats=128), None),
-        (EsunSwitchConfig(ports=2, width=256, table_entries=16, classes=1), "basic"),
+        (EsunSwitchConfig(ports=3, width=64, table_entries=16), None),
+        (
+            EsunSwitchConfig(ports=2, width=256, table_entries=16, classes=1, buffer_beats=128),
+            "basic",
+        ),
         (EsunSwitchConfig(ports=3, width=512, table_entries=32, buffer_beats=128), None),
     ],
     ids=lambda value: str(getattr(value, "width", value or "all")),
 )
 def test_switch(tmp_path, config, tests):
     run_bench(EsunSwitch(config), __name__, tmp_path, parameters=config, tests=tests)
+
+
+@pytest.mark.parametrize(
+    ("settings", "beats", "reserve"),
+    [
+        ({"width": 64}, 1024, 619),
+        ({"width": 128}, 512, 327),
+        ({"width": 512}, 512, 102),
+        ({"width": 64, "max_frame_bytes": 16384}, 4096, 2085),
+        ({"width": 64, "buffer_beats": 512}, 512, 256),
+    ],
+)
+def test_the_buffer_and_its_reserve(settings, beats, reserve):
+    crossbar = EsunSwitchConfig(**settings).crossbar
+    assert (crossbar.buffer_beats, crossbar.max_packet_beats) == (beats, reserve)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ class Wire:
         self.fault, self.loses_set = lambda: None, lambda: False
         self.carried, self.sets, self.arrivals = [], [], []
         self.beats_due, self.sets_due = deque(), deque()
+        self.paused = False
         self.free_at, self.partial, self.began, self.fate = 0.0, b"", 0, None
 
     @property
@@ -82,10 +83,10 @@ class Wire:
         """What was sent, without MAC control frames."""
         return [packet for packet in self.carried if packet.data[12:14] != CONTROL]
 
-    def inject(self, data, *, error_beat=None):
-        """Delivers a frame that the near end never sent."""
+    def inject(self, data, *, error_beat=None, ends=True):
+        """Delivers a frame that the near end never sent, or with ``ends=False`` its first beats."""
         for index, at in enumerate(range(0, len(data), self.lanes)):
-            last = at + self.lanes >= len(data)
+            last = ends and at + self.lanes >= len(data)
             self.beats_due.append((0, data[at : at + self.lanes], last, index == error_beat))
 
     def inject_set(self, ordered_set):
@@ -100,7 +101,7 @@ class Wire:
         if valid and near.driven.get("m_phy_tready"):
             self._take_beat(now)
         ready = self.free_at < now + 2
-        near.drive(m_phy_tready=ready, m_ctl_tready=ready)
+        near.drive(m_phy_tready=ready and not self.paused, m_ctl_tready=ready)
         self._deliver(now + 1)
 
     def _serialise(self, now, size):
@@ -251,7 +252,7 @@ async def connect(dut, *, share=50 / 64, delay=10, wait=True):
         for config, near, far in zip(configs, pins, pins[::-1], strict=True)
     ]
     for near in pins:
-        near.drive(s_phy_tvalid=0, s_ctl_tvalid=0, m_phy_tready=0, m_ctl_tready=0)
+        near.drive(s_phy_tvalid=0, s_ctl_tvalid=0, phy_down=0, m_phy_tready=0, m_ctl_tready=0)
     await start(dut)
 
     async def run():

@@ -6,7 +6,7 @@ from podlink.ethernet import CUT_THROUGH_BEATS, EthernetLinkConfig
 
 
 def pair(**settings):
-    a = EthernetLinkConfig(**settings)
+    a = EthernetLinkConfig(gap_cycles=100, **settings)
     buffers = {"buffer_bytes": a.peer_buffer_bytes, "peer_buffer_bytes": a.buffer_bytes}
     return a, replace(a, start_beats=CUT_THROUGH_BEATS, **buffers)
 

@@ -1,12 +1,14 @@
 import math
 import random
+from collections import deque
 
 import cocotb
 import pytest
 from cocotb.triggers import ClockCycles, RisingEdge
 
-from podlink.ethernet import EthernetLinkConfig
+from podlink.ethernet import STOP_SLACK, EthernetLinkConfig
 from podlink_sim.cocotb import Packet, run_bench
+from podlink_sim.cocotb.handshake import now_ns
 from podlink_sim.codecs.ethernet import Fcs, append_fcs, check_fcs, pad
 
 from .bench import (
@@ -90,6 +92,39 @@ async def damaged_frames_are_marked_and_counted_by_cause(dut):
         await ClockCycles(dut.clk, 3)
         assert b.counter(cause) == before + 1
     assert sum(n for name, n in b.faults().items() if name.startswith("bad_")) == len(cases)
+
+
+@bench
+@cocotb.parametrize(phy_down=[False, True])
+async def an_unfinished_frame_is_ended_bad_and_joins_no_other(dut, phy_down):
+    a, b = await connect(dut)
+    a.wire.fault = lambda: "lose"
+    lanes = a.config.lanes
+    for count, size in enumerate((lanes, 128), 1):
+        a.wire.inject(data := frame(size), ends=False)
+        await ClockCycles(dut.clk, 30)
+        b.pins.drive(phy_down=phy_down)
+        if phy_down:
+            a.wire.inject(append_fcs(frame(60)))
+        await ClockCycles(dut.clk, 20 if phy_down else b.config.gap_cycles)
+        b.pins.drive(phy_down=False)
+        a.wire.inject(append_fcs(good := frame(100)))
+        assert await receive(b, 2) == [Packet(data, bad=True), Packet(good)]
+        assert b.counter("rx_unfinished") == sum(b.faults().values()) == count
+
+
+@bench
+async def a_gap_may_be_one_cycle_short_of_gap_cycles(dut):
+    a, b = await connect(dut)
+    a.wire.fault = lambda: "lose"
+    for late in (0, 1):
+        a.wire.inject(append_fcs(data := frame(200)))
+        beats, start = a.wire.beats_due, now_ns() + 30
+        due = [start] + [start + b.config.gap_cycles + late] * (len(beats) - 1)
+        a.wire.beats_due = deque((time, *beat[1:]) for time, beat in zip(due, beats, strict=True))
+        assert await b.sink.recv() == Packet(data[: a.config.lanes] if late else data, bool(late))
+        assert b.counter("rx_unfinished") == late
+    assert (await b.sink.recv()).bad  # the rest, which has no FCS of its own
 
 
 @bench
@@ -190,6 +225,26 @@ async def cut_through_survives_a_source_at_line_rate(dut, share):
 
 
 @bench
+@cocotb.parametrize(full_beats=[False, True])
+async def cut_through_takes_all_that_stop_allowed_while_the_phy_pauses(dut, full_beats):
+    """The client's pipeline is full of the frames that grow most, and a largest one follows."""
+    a, b = await connect(dut)
+    b.wire.paused = True
+    frames = []
+    while not b.pins["stop"]:
+        frames.append(frame(60))
+        b.source.send(frames[-1])
+        await b.source.wait()
+    assert b.pins["stop"] == (1 << b.config.classes) - 1
+    for size in [b.config.lanes if full_beats else 1] * STOP_SLACK + [largest(b)]:
+        frames.append(frame(size))
+        b.source.send(frames[-1])
+    await b.source.wait()
+    b.wire.paused = False
+    assert await receive(a, len(frames)) == [Packet(pad(data)) for data in frames]
+
+
+@bench
 async def a_whole_frame_waits_for_a_late_last_beat(dut):
     a, b = await connect(dut, share=1.0)
     for beats in range(2, 10):
@@ -202,6 +257,8 @@ async def a_whole_frame_waits_for_a_late_last_beat(dut):
 @cocotb.parametrize(share=[50 / 64, 1.0], smallest=[False, True])
 async def back_to_back_frames_leave_no_bubble(dut, share, smallest):
     a, b = await connect(dut, share=share)
+    if not a.config.has_credits:  # only then can the end that cuts through fill the line
+        a, b = b, a
     size, count = (60, 60) if smallest else (largest(a), 6)
     for _ in range(count):
         a.offer(frame(size))
@@ -256,6 +313,7 @@ def test_framing(tmp_path, configs):
         ({"flow_control": "pfc"}, "flow_control must be one of credits, none"),
         ({"peer_buffer_bytes": 4096}, "peer_buffer_bytes must be a whole number from 8064 to"),
         ({"max_frame_bytes": 9216, "buffer_bytes": 8192}, "buffer_bytes must be .* from 12608"),
+        ({"gap_cycles": 1}, "gap_cycles must be a whole number from 2"),
         ({"cf_max_bytes": 1024}, "cf_max_bytes must be a whole number from 4096"),
     ],
 )

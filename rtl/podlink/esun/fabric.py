@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from podlink.crossbar import Crossbar
-from podlink.ethernet.credit_receiver import CLASS_MAP
+from podlink.ethernet.classes import CLASS_MAP
 from podlink.lib.assembly import Assembly
 from podlink.lib.counters import counter_layout
 

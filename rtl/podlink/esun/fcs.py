@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from podlink.ethernet.format import FCS, FCS_BYTES, MIN_FRAME_BYTES, POISON
 from podlink.ethernet.length_guard import LengthGuard
-from podlink.ethernet.scan import beat_position
+from podlink.ethernet.scan import shorter_than
 from podlink.lib.bits import index_bits
 from podlink.lib.counters import count, counter_layout
 from podlink.lib.crc import full_latency
@@ -23,6 +23,10 @@ _FAULTS = {
     "bad_runt": "frames of fewer than 64 bytes",
     "bad_marked": "frames that came with `tuser` set",
 }
+
+
+def _check_cycles(width: int) -> int:
+    return 2 if width == 512 else 5
 
 
 class FcsChecker(wiring.Component):
@@ -50,12 +54,17 @@ class FcsChecker(wiring.Component):
             {"i": In(frames), "o": Out(frames), "counters": Out(counter_layout(self.COUNTERS))}
         )
 
+    @staticmethod
+    def beats_inside(config: SwitchConfig) -> int:
+        """The most beats that the checker holds while ``o`` is ready."""
+        return 1 + _check_cycles(config.width)
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         width = self.config.width
         m.submodules.buffer = buffer = SkidBuffer(self.i.payload.shape())
         m.submodules.checker = checker = CrcChecker(
-            FCS, width, poison=POISON, latency=2 if width == 512 else 5
+            FCS, width, poison=POISON, latency=_check_cycles(width)
         )
         faults = self._guard(m, buffer.i)
         forward(m, buffer.o, checker.i)
@@ -86,8 +95,7 @@ class FcsChecker(wiring.Component):
         ragged = ~contiguous | (~beat.last & ~beat.keep[-1])
         with m.If(fire(sink)):
             m.d.sync += torn.eq((torn | ragged) & ~beat.last)
-        position = beat_position(m, sink)
-        runt = position[:-1].any() | (position[-1] & ~beat.keep[-1])
+        runt = shorter_than(m, guard.o, MIN_FRAME_BYTES)
 
         faults = Cat(torn | ragged, guard.cut, runt, beat.bad)
         m.d.comb += [sink.p.keep.eq(Mux(ragged, -1, beat.keep)), sink.p.bad.eq(faults.any())]

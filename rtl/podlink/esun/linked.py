@@ -19,6 +19,7 @@ class LinkedSwitchConfig(SwitchConfig):
     peer_buffer_bytes: int = 32768  # the same at the far end of every link
     flow_control: str = "credits"  # or "none"
     fcs_stages: int = 2  # cycles that a link spends on the FCS each way: 2 to 6
+    gap_cycles: int = EthernetLinkConfig.gap_cycles  # a frame with so long a gap is ended
 
     # A link charges credits to the class that it reads from the CoS bits. Other frames have none.
     FORWARDS_OTHER_ETHERTYPES = False
@@ -45,6 +46,7 @@ class LinkedSwitchConfig(SwitchConfig):
             max_frame_bytes=self.max_frame_bytes,
             start_beats=CUT_THROUGH_BEATS,
             fcs_stages=self.fcs_stages,
+            gap_cycles=self.gap_cycles,
         )
 
 
@@ -63,6 +65,7 @@ class LinkedSwitch(SwitchFabric):
 
     phy_i: Any
     phy_o: Any
+    phy_down: Any
     ctl_i: Any
     ctl_o: Any
     up: Any
@@ -70,7 +73,7 @@ class LinkedSwitch(SwitchFabric):
     def __init__(self, config: LinkedSwitchConfig) -> None:
         links = [EthernetLink(config.link) for _ in range(config.ports)]
         outward = links[0].signature.members
-        names = ("phy_i", "phy_o", "ctl_i", "ctl_o", "up")
+        names = ("phy_i", "phy_o", "phy_down", "ctl_i", "ctl_o", "up")
         super().__init__(config, {name: outward[name].array(config.ports) for name in names})
 
         for n, link in enumerate(links):
@@ -80,6 +83,7 @@ class LinkedSwitch(SwitchFabric):
             self.join(self.ctl_i[n], link.ctl_i)
             self.join(link.phy_o, self.phy_o[n])
             self.join(link.ctl_o, self.ctl_o[n])
+            self.tie(link.phy_down, self.phy_down[n])
             self.tie(self.up[n], link.up)
             self.tie(link.class_map, self.class_map)
 

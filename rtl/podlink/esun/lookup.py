@@ -7,7 +7,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from podlink.ethernet.credit_receiver import CLASS_MAP
+from podlink.ethernet.classes import CLASS_MAP, class_of
 from podlink.ethernet.format import FCS, MAC_CONTROL_ETHERTYPE
 from podlink.lib.bits import encode_one_hot, index_bits, reverse_bytes, view
 from podlink.lib.crc_math import data_matrix, extend, multiply
@@ -109,7 +109,7 @@ class Lookup(wiring.Component):
             parsed.valid,
             tag=header.destination[config.index_bits :],
             hash=flow_hash(m, header, label),
-            cls=(cos ^ self.class_map[cos]) % config.classes,
+            cls=class_of(cos, self.class_map, config.classes),
             drops=self._objections(parsed.query, is_esun),
         )
         row = self._read_row(m, header.destination[: config.index_bits])

@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from podlink.ethernet.credit_receiver import CLASS_MAP
+from podlink.ethernet.classes import CLASS_MAP
 from podlink.lib.bits import index_bits
 from podlink.lib.counters import count, counter_layout
 from podlink.lib.fifo import Fifo

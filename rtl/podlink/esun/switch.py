@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from podlink.crossbar import CrossbarConfig
+from podlink.ethernet import STOP_SLACK
 from podlink.lib.config import check_range
 from podlink.lib.stream import packets
 
@@ -18,16 +20,26 @@ from .router import Router
 
 @dataclass(frozen=True, kw_only=True)
 class EsunSwitchConfig(SwitchConfig):
-    buffer_beats: int = 512  # buffer per input and class; 16 to 32,768; frames may be longer
+    buffer_beats: int = 0  # per input and class; 16 to 32,768; 0 sizes it for `i_stop` to be safe
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_range(self, "buffer_beats", 16, 32768)
+        if self.buffer_beats != 0:
+            check_range(self, "buffer_beats", 16, 32768)
+
+    @property
+    def stop_reserve(self) -> int:
+        """The beats that may yet reach a buffer when ``i_stop`` rises."""
+        inside = FcsChecker.beats_inside(self) + Router.beats_inside(self)
+        return inside + STOP_SLACK + self.max_frame_beats
 
     @property
     def crossbar(self) -> CrossbarConfig:
-        reserve = min(self.max_frame_beats, self.buffer_beats // 2)
-        return replace(super().crossbar, buffer_beats=self.buffer_beats, max_packet_beats=reserve)
+        reserve = self.stop_reserve
+        beats = self.buffer_beats or max(512, 1 << ceil_log2(reserve * 3 // 2))
+        if beats < reserve:  # no warning can come early enough
+            reserve = beats // 2
+        return replace(super().crossbar, buffer_beats=beats, max_packet_beats=reserve)
 
 
 class EsunSwitch(SwitchFabric):
@@ -37,6 +49,7 @@ class EsunSwitch(SwitchFabric):
     an ECN mark, and a new FCS. One that was bad in any way leaves ``bad`` with a poisoned FCS, or
     not at all. The switch stalls an input rather than drop for lack of room. With classes,
     ``o_stop[n]`` holds classes back at an output, and ``i_stop[n]`` names those that fill up.
+    A sender that obeys it is never stalled, if the buffer has at least ``stop_reserve`` beats.
 
     Latency: 15 cycles at 512 bits, first beat to first beat. Throughput: 1 beat per cycle and port.
     Reset: frames inside are lost, and XPU n is at port n again from the first cycle.

@@ -10,9 +10,10 @@ from podlink.ethernet.format import (
     VLAN_ETHERTYPE,
     VLAN_TAG_BYTES,
 )
+from podlink.ethernet.scan import beat_position
 from podlink.lib.bits import reverse_bytes, view
 from podlink.lib.config import check_range
-from podlink.lib.stream import Stream, fire
+from podlink.lib.stream import Stream
 
 from .header import HEADER_BYTES, FrameHeader
 
@@ -82,12 +83,10 @@ class HeaderTap:
         self._port = port
         self._lanes = len(port.p.keep)
         self.final = whole_header_beats(8 * self._lanes)
-        self.position = Signal(self.final + 1, init=1, name="position")
+        self.position = beat_position(m, port, TAGGED_HEADER_BYTES)
         self._kept = [
             Signal(8 * self._lanes, name=f"beat{n}", reset_less=True) for n in range(self.final)
         ]
-        with m.If(fire(port)):
-            m.d.sync += self.position.eq(Mux(port.p.last, 1, self.position << 1))
         for n, beat in enumerate(self._kept):
             with m.If(self.position[n]):
                 m.d.sync += beat.eq(port.p.data)

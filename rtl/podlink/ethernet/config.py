@@ -26,6 +26,9 @@ cycles late, and the rounding of two wires to whole cycles.
 STOP_SLACK = 24
 """Beats that a client may have in its pipeline, ahead of a frame that it starts as stop rises."""
 
+RESTART_CYCLES = 16
+"""Cycles that a client may take to offer a frame after ``stop`` falls, and leave no bubble."""
+
 CLIENT_PIPELINE_BEATS = 16
 """Beats that a client may have taken from ``o`` and not yet shown in ``held``."""
 
@@ -50,6 +53,7 @@ class EthernetLinkConfig:
     max_frame_bytes: int = 4650  # from the destination address through the FCS
     start_beats: int = 0  # a frame may leave once this many beats are in; 0 waits for all of it
     fcs_stages: int = 2  # cycles spent on the FCS each way: 2 to 6; more allows a faster clock
+    gap_cycles: int = 131072  # a received frame is ended after this many cycles without a beat
     cos_offset: int = 14  # the byte of an untagged frame whose bits 4 to 2 are the CoS
     cf_min_bytes: int = 4096  # the least link time between two CF_Updates
     cf_max_bytes: int = 65536  # link time after which a CF_Update is repeated
@@ -67,6 +71,7 @@ class EthernetLinkConfig:
             check_range(self, field, least, _MAX_BUFFER_BYTES)
         check_range(self, "start_beats", 0, 64)
         check_range(self, "fcs_stages", 2, 6)
+        check_range(self, "gap_cycles", 2, 1 << 28)
         last_offset = MIN_FRAME_BYTES - FCS_BYTES - VLAN_TAG_BYTES - 1
         check_range(self, "cos_offset", ETHERTYPE_OFFSET + 2, last_offset)
         check_range(self, "cf_min_bytes", 800, 1 << 16)
@@ -92,6 +97,27 @@ class EthernetLinkConfig:
         """``start_beats``, and the whole beats by which ordered sets can delay a source's frame."""
         sets = -(-self.max_frame_bytes // ORDERED_SET_SPACING) if self.has_credits else 0
         return self.start_beats + sets * ORDERED_SET_BYTES // self.lanes
+
+    @property
+    def stop_level(self) -> int:
+        """In cut-through, the beats in the transmit FIFO above which ``stop`` rises.
+
+        They keep the wire busy until a client that was stopped has a frame ready to leave.
+        """
+        return RESTART_CYCLES + self.fcs_stages + self.start_level
+
+    @property
+    def fifo_beats(self) -> int:
+        """The least depth of the transmit FIFO."""
+        largest = self.beats(self.max_frame_bytes)
+        if not self.start_beats:
+            # One largest frame is enough for the line rate: the next fills what this one vacates.
+            return largest + self.fcs_stages + 2
+        # Ahead of the last frame to start, there may be the client's pipeline, the FCS stages, the
+        # input buffer, a beat that ``stop`` has yet to show, and a CC_Update. Each of those beats
+        # may be a frame, which grows by its padding and its FCS.
+        ahead = (STOP_SLACK + self.fcs_stages + 3) * max(2, self.beats(MIN_FRAME_BYTES))
+        return self.stop_level + ahead + largest
 
     @property
     def frame_credits(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from amaranth.hdl import Array, Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,6 +11,7 @@ from ..lib.bits import index_bits, reverse_bytes, view
 from ..lib.counters import count, counter_layout
 from ..lib.credits import CreditReturner
 from ..lib.stream import Stream, fire, packets
+from .classes import CLASS_MAP, class_of
 from .config import EthernetLinkConfig
 from .format import (
     CC_UPDATE_SIGNATURE,
@@ -27,9 +28,6 @@ from .format import (
     CfUpdate,
 )
 from .scan import beat_position, capture, starts_credit
-
-CLASS_MAP = data.ArrayLayout(3, 8)
-"""The class of CoS c is ``(c ^ class_map[c]) % classes``."""
 
 
 def held_layout(classes: int) -> data.ArrayLayout:
@@ -107,7 +105,7 @@ class CreditReceiver(wiring.Component):
             for tag in (0, VLAN_TAG_BYTES)
         )
         cos = Mux(ethertype == VLAN_ETHERTYPE, tagged, plain)
-        classes = Array((value ^ self.class_map[value]) % config.classes for value in range(8))
+        cls = class_of(cos, self.class_map, config.classes)
 
         cost = Signal(range(config.frame_credits + 1), reset_less=True)
         ended = Signal()
@@ -117,7 +115,7 @@ class CreditReceiver(wiring.Component):
         m.d.sync += ended.eq(self.i.valid & self.i.p.last & self.intact)
         charged = ended & (ethertype != MAC_CONTROL_ETHERTYPE)
         for index, channel in enumerate(channels):
-            m.d.sync += channel.arrived.eq(Mux(charged & (classes[cos] == index), cost, 0))
+            m.d.sync += channel.arrived.eq(Mux(charged & (cls == index), cost, 0))
 
     def _read_cc_updates(
         self, m: Module, channels: Sequence[CreditReturner], position: Signal

@@ -12,7 +12,7 @@ from ..lib.stream import Stream, forward, packets
 from .config import EthernetLinkConfig
 from .format import FCS, FCS_BYTES, MIN_FRAME_BYTES, POISON
 from .length_guard import LengthGuard
-from .scan import beat_position
+from .scan import shorter_than
 
 
 class Deframer(wiring.Component):
@@ -64,9 +64,7 @@ class Deframer(wiring.Component):
         with m.If(self.i.valid):
             m.d.sync += errored.eq(checker.i.p.bad & ~self.i.p.last)
 
-        position = beat_position(m, self.o)
-        beat, lane = divmod(MIN_FRAME_BYTES - FCS_BYTES - 1, config.lanes)
-        runt = position[:beat].any() | position[beat] & ~self.o.p.keep[lane]
+        runt = shorter_than(m, self.o, MIN_FRAME_BYTES - FCS_BYTES)
         sized, damaged = ~runt & ~guard.cut, checker.failed | checker.marked
         m.d.comb += [
             self.o.p.bad.eq(guard.o.p.bad | guard.o.p.last & runt),

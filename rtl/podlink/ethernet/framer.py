@@ -21,6 +21,9 @@ class Framer(wiring.Component):
     has begun, ``o.valid`` stays high to its end. If ``start_beats`` let it begin early and the
     source falls behind, it ends there with a poisoned FCS, and its rest is discarded.
 
+    With ``start_beats``, a source that begins no frame while ``stop`` is high never waits for
+    ``o``: the FIFO has room for all that it has begun. Without, ``stop`` stays low.
+
     Latency: ``fcs_stages + 1`` cycles at the least. No frame on ``i`` may exceed the largest size.
     Reset: queued frames are lost. No output depends combinationally on an input.
     """
@@ -32,6 +35,7 @@ class Framer(wiring.Component):
     }
 
     i: Stream
+    stop: Signal
     o: Stream
     counters: Any
 
@@ -39,7 +43,9 @@ class Framer(wiring.Component):
         self.config = config
         frames = packets(config.width)
         counters = counter_layout(self.COUNTERS)
-        super().__init__({"i": In(frames), "o": Out(frames), "counters": Out(counters)})
+        super().__init__(
+            {"i": In(frames), "stop": Out(1), "o": Out(frames), "counters": Out(counters)}
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -51,10 +57,7 @@ class Framer(wiring.Component):
             poison=POISON,
             latency=config.fcs_stages,
         )
-        # One largest frame is enough for the line rate: the next fills what this one vacates.
-        waiting = config.start_level if config.start_beats else config.beats(config.max_frame_bytes)
-        depth = waiting + config.fcs_stages + 2
-        m.submodules.fifo = fifo = Fifo(beat_layout(config.width), depth)
+        m.submodules.fifo = fifo = Fifo(beat_layout(config.width), config.fifo_beats)
         forward(m, self.i, appender.i)
         forward(m, appender.o, fifo.i)
 
@@ -69,6 +72,7 @@ class Framer(wiring.Component):
         aborted = Const(0)
         if config.start_beats:
             aborted = self._end_starved_frames(m, appender, fifo, begun)
+            m.d.sync += self.stop.eq(fifo.level > config.stop_level)
 
         ended = fire(self.o) & self.o.p.last
         count(m, self.counters.tx_frames, ended)

@@ -9,13 +9,15 @@ from amaranth.lib.wiring import In, Out
 from ..lib.bits import index_bits
 from ..lib.counters import count, counter_layout, gather
 from ..lib.stream import Stream, fire, forward, packets
+from .classes import CLASS_MAP
 from .config import OVERFLOW_BEATS, EthernetLinkConfig
 from .control_filter import ControlFilter
-from .credit_receiver import CLASS_MAP, CreditReceiver, held_layout
+from .credit_receiver import CreditReceiver, held_layout
 from .credit_sender import CreditSender
 from .deframer import Deframer
 from .format import FCS_BYTES
 from .framer import Framer
+from .gap_guard import GapGuard
 from .length_guard import LengthGuard
 from .overflow import OverflowBuffer
 
@@ -26,6 +28,7 @@ class EthernetLink(wiring.Component):
     ``i`` and ``o`` carry frames without an FCS, ``phy_o`` and ``phy_i`` frames with one, and
     ``ctl_o`` and ``ctl_i`` control ordered sets. ``stop`` tells the client not to start a frame of
     a class; ``held`` tells the link how many beats of each class the client has buffered.
+    ``phy_down`` ends the frame that is arriving, as a gap of ``gap_cycles`` does.
 
     Latency, with the default ``fcs_stages``: 3 cycles from ``i`` to ``phy_o`` for one beat, and 2
     from ``phy_i`` to ``o`` for a last beat (3 at 64 bits). Throughput: 1 beat per cycle each way.
@@ -38,6 +41,7 @@ class EthernetLink(wiring.Component):
         **Framer.COUNTERS,
         "bad_tx_oversize": "frames from the client that were too long, and were cut and poisoned",
         **Deframer.COUNTERS,
+        **GapGuard.COUNTERS,
         **ControlFilter.COUNTERS,
         **OverflowBuffer.COUNTERS,
         **CreditSender.COUNTERS,
@@ -50,6 +54,7 @@ class EthernetLink(wiring.Component):
     held: Any
     phy_o: Stream
     phy_i: Stream
+    phy_down: Signal
     ctl_o: Stream
     ctl_i: Stream
     class_map: Any
@@ -67,6 +72,7 @@ class EthernetLink(wiring.Component):
                 "held": In(held_layout(config.classes)),
                 "phy_o": Out(packets(config.width)),
                 "phy_i": In(packets(config.width, always_ready=True)),
+                "phy_down": In(1),
                 "ctl_o": Out(stream.Signature(64)),
                 "ctl_i": In(stream.Signature(64, always_ready=True)),
                 "class_map": In(CLASS_MAP),
@@ -79,30 +85,34 @@ class EthernetLink(wiring.Component):
         m = Module()
         config = self.config
         m.submodules.framer = framer = Framer(config)
+        m.submodules.gap_guard = gap_guard = GapGuard(config.width, config.gap_cycles)
         m.submodules.deframer = deframer = Deframer(config)
         forward(m, framer.o, self.phy_o)
-        forward(m, self.phy_i, deframer.i)
-        gather(m, self.counters, framer, deframer)
+        forward(m, self.phy_i, gap_guard.i)
+        forward(m, gap_guard.o, deframer.i)
+        m.d.comb += gap_guard.down.eq(self.phy_down)
+        gather(m, self.counters, framer, gap_guard, deframer)
 
         # Only these streams join framing to what is above it, so link-level retry belongs here.
-        forward(m, self._transmit(m), framer.i)
+        forward(m, self._transmit(m, framer.stop), framer.i)
         self._receive(m, deframer.o, deframer.intact)
         return m
 
-    def _transmit(self, m: Module) -> Stream:
-        """The frames that may be sent."""
+    def _transmit(self, m: Module, backed_up: Signal) -> Stream:
+        """The frames that may be sent. Every class is stopped while the framer is ``backed_up``."""
         config = self.config
+        stop_all = backed_up.replicate(config.classes)
         m.submodules.guard = guard = LengthGuard(self._offered, config.max_frame_bytes - FCS_BYTES)
         forward(m, self.i, guard.i)
         count(m, self.counters.bad_tx_oversize, fire(guard.o) & guard.cut)
         if not config.has_credits:
-            m.d.comb += self.up.eq(1)
+            m.d.comb += [self.stop.eq(stop_all), self.up.eq(1)]
             return guard.o  # the framer ignores ``cls``, which is its topmost field
 
         m.submodules.credit_sender = sender = CreditSender(config)
         forward(m, guard.o, sender.i)
         forward(m, self.ctl_i, sender.ctl)
-        m.d.comb += [self.stop.eq(sender.stop), self.up.eq(sender.up)]
+        m.d.comb += [self.stop.eq(sender.stop | stop_all), self.up.eq(sender.up)]
         gather(m, self.counters, sender)
         return sender.o
 

@@ -6,12 +6,18 @@ from ..lib.stream import Stream, fire
 from .format import CREDIT_BYTES, MIN_FRAME_BYTES
 
 
-def beat_position(m: Module, port: Stream) -> Signal:
-    """Bit n is high while ``port`` is at beat n of a frame. It covers a smallest frame."""
-    position = Signal(MIN_FRAME_BYTES // len(port.p.keep), init=1)
+def beat_position(m: Module, port: Stream, size: int = MIN_FRAME_BYTES) -> Signal:
+    """Bit n is high while ``port`` is at beat n of a frame. It covers the first ``size`` bytes."""
+    position = Signal(-(-size // len(port.p.keep)), init=1)
     with m.If(fire(port)):
         m.d.sync += position.eq(Mux(port.p.last, 1, position << 1))
     return position
+
+
+def shorter_than(m: Module, port: Stream, size: int) -> Value:
+    """On a last beat of ``port``: whether the frame has fewer than ``size`` bytes."""
+    position, keep = beat_position(m, port, size), port.p.keep
+    return position[:-1].any() | position[-1] & ~keep[(size - 1) % len(keep)]
 
 
 def capture(m: Module, port: Stream, position: Signal, offset: int, size: int) -> Value:
