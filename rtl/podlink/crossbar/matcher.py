@@ -7,8 +7,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from podlink.lib.arbiter import first_after
-from podlink.lib.bits import encode_one_hot
+from podlink.lib.arbiter import LateRoundRobin
 
 from .config import CrossbarConfig
 from .vectors import blend, by_class, union
@@ -54,67 +53,58 @@ class Matcher(wiring.Component):
         # one gate behind the match, and whatever sums it up runs beside the next cycle's requests.
         m = Module()
         config, ports = self.config, range(self.config.ports)
-        opened = [Signal(config.flows, name=f"open{n}") for n in ports]
-        engaging = [Signal(config.flows, name=f"engaging{n}") for n in ports]  # open, not parked
-        moving = Signal(config.ports)  # the outputs that are served in this cycle
+        opened = self._per_flow("open")
+        engaging = self._per_flow("engaging")  # open and not parked
         # `serve` travels far. This copy stays near; it is inverted, or synthesis would merge them.
-        resting = [
-            Signal(config.flows, name=f"resting{n}", init=2**config.flows - 1) for n in ports
-        ]
-        locked = self._outputs_of(opened)
-        parked = Cat(self._parked(m, n, moving[n]) for n in ports).replicate(config.classes)
+        resting = self._per_flow("resting", init=2**config.flows - 1)
 
         # An outlook still shows the beat that is being served: look past it.
         has_beat = [blend(resting[n], self.outlook[n].first, self.outlook[n].second) for n in ports]
-        continuing = self._transpose([has_beat[n] & opened[n] for n in ports])
-        beginning = self._transpose([Mux(engaging[n].any(), 0, has_beat[n]) for n in ports])
+        continuing = self._transpose(m, [has_beat[n] & opened[n] for n in ports])
+        beginning = self._transpose(m, [Mux(engaging[n].any(), 0, has_beat[n]) for n in ports])
+        served = self._transpose(m, [~queues for queues in resting])
+        locked = self._outputs_of(opened)
         grants = self._transpose(
-            [self._grant(m, n, continuing[n], beginning[n], locked[n], moving[n]) for n in ports]
+            m, [self._grant(m, n, continuing[n], beginning[n], locked[n], served[n]) for n in ports]
         )
-        accepts = [self._accept(m, n, grants[n], ~resting[n]) for n in ports]
 
-        m.d.sync += moving.eq(self._outputs_of(accepts))
-        for n, accept in enumerate(accepts):
-            outlook = self.outlook[n]
+        routes = self._transpose(m, self.serve)
+        parked = Signal(config.ports)
+        for n in ports:
+            m.d.comb += [self.route[n].eq(routes[n]), parked[n].eq(self._parked(m, n))]
+
+        for n, outlook in enumerate(self.outlook):
+            accept = self._in_turn(m, f"accept{n}", grants[n], ~resting[n])
             goes_on = ~blend(resting[n], outlook.first_is_last, outlook.second_is_last)
+            still_engaging = engaging[n] & ~parked.replicate(config.classes)
             m.d.sync += [
                 self.serve[n].eq(accept),
                 resting[n].eq(~accept),
                 opened[n].eq(blend(accept, goes_on, opened[n])),
-                engaging[n].eq(blend(accept, goes_on, engaging[n] & ~parked)),
+                engaging[n].eq(blend(accept, goes_on, still_engaging)),
             ]
         return m
 
+    def _per_flow(self, name: str, init: int = 0) -> list[Signal]:
+        """A signal for each port, with a bit for each of its flows."""
+        flows, ports = self.config.flows, self.config.ports
+        return [Signal(flows, name=f"{name}{n}", init=init) for n in range(ports)]
+
     def _grant(
-        self, m: Module, n: int, continuing: Value, beginning: Value, locked: Value, moving: Value
+        self, m: Module, n: int, continuing: Value, beginning: Value, locked: Value, served: Value
     ) -> Value:
-        """The request that output n grants. ``moving`` says that its last grant was accepted."""
-        grant = Signal(self.config.flows, name=f"grant{n}")
-        granted = Signal(self.config.flows, name=f"granted{n}", reset_less=True)
-        number = Signal(range(self.config.flows), name=f"granted_number{n}", reset_less=True)
-        previous = self._previous(m, f"output{n}", moving, number)
-        winner = first_after(beginning & self.admit[n], previous)
-        m.d.comb += [
-            grant.eq(Mux(self.room[n], continuing, 0) | Mux(locked, 0, winner)),
-            self.route[n].eq(Mux(moving, granted, 0)),
-        ]
-        m.d.sync += [granted.eq(grant), number.eq(encode_one_hot(grant))]
-        return grant
+        """The request that output n grants."""
+        winner = self._in_turn(m, f"grant{n}", beginning & self.admit[n], served)
+        return Mux(self.room[n], continuing, 0) | Mux(locked, 0, winner)
 
-    def _accept(self, m: Module, n: int, grants: Value, serve: Value) -> Value:
-        """The one of its ``grants`` that input n accepts."""
-        previous = self._previous(m, f"input{n}", serve.any(), encode_one_hot(serve))
-        return first_after(grants, previous)
+    def _in_turn(self, m: Module, name: str, requests: Value, served: Value) -> Value:
+        m.submodules[name] = arbiter = LateRoundRobin(self.config.flows)
+        m.d.comb += [arbiter.requests.eq(requests), arbiter.served.eq(served)]
+        return arbiter.grant
 
-    def _previous(self, m: Module, port: str, serving: Value, number: Value) -> Value:
-        """The flow that a port served last, which is ``number`` while it is ``serving``."""
-        kept = Signal(len(number), name=f"{port}_previous", init=self.config.flows - 1)
-        previous = Mux(serving, number, kept)
-        m.d.sync += kept.eq(previous)
-        return previous
-
-    def _parked(self, m: Module, n: int, moving: Value) -> Value:
+    def _parked(self, m: Module, n: int) -> Value:
         """High once output n has had no beat for ``park_cycles``."""
+        moving = self.route[n].any()
         idle = Signal(range(self.config.park_cycles + 1), name=f"idle{n}")
         expired = idle == self.config.park_cycles
         with m.If(moving):
@@ -127,9 +117,9 @@ class Matcher(wiring.Component):
         """The outputs that any of the inputs' ``queues`` belong to."""
         return union(by_class(union(queues), self.config.ports))
 
-    def _transpose(self, vectors: list[Value]) -> list[Value]:
+    def _transpose(self, m: Module, vectors: Sequence[Value]) -> list[Value]:
         """Turns the inputs' vectors of flows into the outputs', and back."""
         ports, starts = self.config.ports, range(0, self.config.flows, self.config.ports)
-        return [
-            Cat(vector[start + n] for start in starts for vector in vectors) for n in range(ports)
-        ]
+        rows = self._per_flow("row")  # or Amaranth walks each expression once for every bit
+        m.d.comb += [row.eq(vector) for row, vector in zip(rows, vectors, strict=True)]
+        return [Cat(row[start + n] for start in starts for row in rows) for n in range(ports)]

@@ -1,10 +1,15 @@
 """Round-robin arbitration."""
 
+from itertools import combinations
+
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from .bits import encode_one_hot, index_bits
+
+MOST_PAIRWISE = 8
+"""A flip-flop for each pair of requests is fastest. Past this many requests it costs too much."""
 
 
 def first_after(requests: Value, previous: Value) -> Value:
@@ -44,3 +49,47 @@ class RoundRobin(wiring.Component):
         with m.If(self.advance & self.requests.any()):
             m.d.sync += previous.eq(encode_one_hot(self.grant))
         return m
+
+
+class LateRoundRobin(wiring.Component):
+    """A round robin whose grants may be refused, by logic that has no time left to say so.
+
+    It learns of a winner in the next cycle, from ``served``, which is one-hot or zero.
+
+    Latency: none; ``grant`` is combinational in both inputs. Reset: request 0 comes first.
+    """
+
+    requests: Signal
+    served: Signal
+    grant: Signal
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__({"requests": In(count), "served": In(count), "grant": Out(count)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        choose = self._by_pairs if 1 < self.count <= MOST_PAIRWISE else self._by_number
+        m.d.comb += self.grant.eq(choose(m))
+        return m
+
+    def _by_number(self, m: Module) -> Value:
+        kept = Signal(index_bits(self.count), init=self.count - 1)
+        previous = Signal(len(kept))
+        m.d.comb += previous.eq(Mux(self.served.any(), encode_one_hot(self.served), kept))
+        m.d.sync += kept.eq(previous)
+        return first_after(self.requests, previous)
+
+    def _by_pairs(self, m: Module) -> Value:
+        pairs = list(combinations(range(self.count), 2))
+        kept = Signal(len(pairs))
+        higher_wins = Signal(len(pairs))
+        served_between = Cat(self.served[low:high].any() for low, high in pairs)
+        m.d.comb += higher_wins.eq(served_between | Mux(self.served.any(), 0, kept))
+        m.d.sync += kept.eq(higher_wins)
+
+        rivals: list[list[Value]] = [[] for _ in range(self.count)]
+        for pair, (low, high) in enumerate(pairs):
+            rivals[low].append(self.requests[high] & higher_wins[pair])
+            rivals[high].append(self.requests[low] & ~higher_wins[pair])
+        return Cat(self.requests[n] & ~Cat(rivals[n]).any() for n in range(self.count))

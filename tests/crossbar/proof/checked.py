@@ -63,7 +63,7 @@ class Induction(Checked):
             invariants.leaving(n, leaving)
         for (source, dest), order in self.orders.items():
             invariants.order(source, dest, order)
-        claims = promises + invariants.claims
+        claims = invariants.claims + promises
         return ResetSignal() | Cat(holds for _, holds in claims).all(), claims
 
 
@@ -74,7 +74,7 @@ class Covers(Checked):
         matcher, ingress, egress = self.probe.matcher, self.probe.ingress0, self.probe.egress0
         states = {
             "a followed beat leaves": self.orders[0, 0].due,
-            "both outputs move at once": matcher.moving.all(),
+            "both outputs move at once": Cat(route.any() for route in matcher.part.route).all(),
             "an input has two packets open": matcher.open0.all(),
             "a link is followed": ingress.queues.queue0.refill.any(),
             "a buffer is full": ingress.part.held[0] == self.config.cells,

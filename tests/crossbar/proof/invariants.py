@@ -36,8 +36,8 @@ class Invariants:
         self.ports = range(self.config.ports)
         self.last_bit = beat_layout(self.config.width)["last"].offset
         self.claims = []
-        self.queued = [self._input(n, crossbar[f"ingress{n}"]) for n in self.ports]
         self.routed = [self._output(n, crossbar[f"egress{n}"]) for n in self.ports]
+        self.queued = [self._input(n, crossbar[f"ingress{n}"]) for n in self.ports]
         self._matcher(crossbar.matcher)
 
     def claim(self, name, *conditions):
@@ -184,9 +184,7 @@ class Invariants:
         for n in self.ports:
             column = Cat(serve[n] for serve in part.serve)
             self.claim("a match is one to one", at_most_one(part.serve[n]), at_most_one(column))
-            self.claim(
-                "both ends know a match", part.route[n] == column, matcher.moving[n] == column.any()
-            )
+            self.claim("both ends know a match", part.route[n] == column)
             self.claim("both ends know a match", matcher[f"resting{n}"] == ~part.serve[n])
             self.claim(
                 "only queued beats are served", (part.serve[n] & ~part.outlook[n].first) == 0

@@ -69,8 +69,8 @@ def test_proof_fails_if_an_output_can_overflow(tmp_path, monkeypatch):
 def test_promises_catch_interleaving(tmp_path, monkeypatch):
     grant = matcher.Matcher._grant
 
-    def never_locked(self, m, n, continuing, beginning, locked, moving):
-        return grant(self, m, n, continuing, beginning, continuing.any(), moving)
+    def never_locked(self, m, n, continuing, beginning, locked, served):
+        return grant(self, m, n, continuing, beginning, continuing.any(), served)
 
     monkeypatch.setattr(matcher.Matcher, "_grant", never_locked)
     assert check(Checked(CONFIG), 12, tmp_path) == "FAIL"
