@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import cocotb
 
+from podlink.ualink import DownReason
 from podlink_sim.cocotb.ualink_dl import DlModel
 from podlink_sim.codecs.ualink_dl_messages import (
     ONLINE,
@@ -148,6 +149,19 @@ async def as_requester_it_sends_tl_flits_only_behind_its_confirming_ack(dut):
     assert dut.status_tl_online.value
     await bench.finish(0, 0)
     bench.expect()
+
+
+@test
+async def a_request_that_is_never_answered_restarts_the_link(dut):
+    """A restart can leave the answer looking like a duplicate, and both ends waiting for good."""
+    bench = await scripted(dut)
+    await bench.flit_times(1010)
+    assert dut.link_up.value
+    await bench.until(lambda: not dut.link_up.value, within=20)
+    assert bench.down_reason == DownReason.PARTNER_RESTART
+    await bench.opened()
+    await bench.finish()
+    assert bench.count("partner_restarts") == 1
 
 
 @test

@@ -12,6 +12,7 @@ from podlink.ualink import UalinkDl, UalinkDlConfig
 from podlink.ualink.dl.config import ACK_TIMEOUT
 
 from ..pod import models
+from ..pod.netlist import Netlist
 from ..pod.pod import agent_seed, line
 from ..pod.simulate import Summary, run_harness
 from .settings import LinkSettings
@@ -34,7 +35,7 @@ class Observed:
 
 def simulate(settings: LinkSettings, config: UalinkDlConfig, *, main: Path = MAIN) -> Observed:
     """Builds what the cache lacks, and runs the harness ``main``."""
-    built = models.build({"dl": UalinkDl(config)}, main=main)
+    built = models.build(Netlist({"dl": UalinkDl(config)}).parts, main=main)
     with TemporaryDirectory(prefix="podlink-") as name:
         folder = Path(name)
         (folder / "dl.so").symlink_to(built.libraries["dl"])
