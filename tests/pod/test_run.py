@@ -137,6 +137,14 @@ def test_a_line_rate_that_fills_the_datapath():
     good_run(NARROW | {"link.gbps": 64}, op="mixed", count=400, holes=0.2)
 
 
+def test_threads_change_nothing(monkeypatch):
+    results = []
+    for threads in "13":
+        monkeypatch.setenv("PODLINK_THREADS", threads)
+        results.append(replace(good_run(op="mixed", count=200), cycles_per_second=0))
+    assert results[0] == results[1]
+
+
 def test_one_seed_gives_one_result():
     settings = {"workload.count": 100, "pod.memory_jitter_ns": 20}
     first, again, other = (demo({**settings, "seed": seed}) for seed in (5, 5, 6))

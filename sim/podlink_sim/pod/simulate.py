@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from podlink_flow import progress
-from podlink_flow.errors import RunError
+from podlink_flow.errors import InputError, RunError
 
 from . import models
 from .netlist import Netlist
@@ -20,6 +20,8 @@ from .records import EXECUTION, EXTENT, FRAME, OUTCOME, Table
 from .scenario import Scenario
 from .timing import Timing
 from .workload import Workload
+
+MAX_THREADS = 64
 
 
 @dataclass
@@ -119,8 +121,19 @@ def _control(scenario: Scenario, pod: Pod, settle: bool) -> str:
         patience=3 * pod.timeout,  # the cores' own timers get their turn first
         drain=timing.crossing // 2,
         settle=settle,
+        threads=_threads(scenario),
         cycle_ps=timing.ns(1000),
     )
+
+
+def _threads(scenario: Scenario) -> int:
+    """``PODLINK_THREADS``, or as many as there are cores and the pod has work for."""
+    chosen = os.environ.get("PODLINK_THREADS", "").strip()
+    if not chosen:
+        return min(os.cpu_count() or 1, scenario.pod.xpus)
+    if not (chosen.isdecimal() and 1 <= int(chosen) <= MAX_THREADS):
+        raise InputError(f"PODLINK_THREADS must be from 1 to {MAX_THREADS}, not {chosen!r}")
+    return int(chosen)
 
 
 def run_harness(harness: Path, folder: Path, count: int, what: str = "transactions") -> Summary:

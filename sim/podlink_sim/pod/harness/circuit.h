@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "crew.h"
 #include "line.h"
 #include "part.h"
 
@@ -56,7 +57,14 @@ public:
         }
     }
 
+    // From now on, `clock` uses this many threads.
+    void share_among(size_t threads) {
+        const auto work = [this](size_t n) { parts[n].second->clock(); };
+        crew = threads > 1 ? std::make_unique<Crew>(parts.size(), threads, work) : nullptr;
+    }
+
     void clock() const {
+        if (crew) return crew->run();
         for (const auto& [name, part] : parts) part->clock();
     }
 
@@ -116,4 +124,5 @@ private:
     std::vector<std::pair<uint8_t*, const uint8_t*>> narrow_wires;
     std::vector<std::tuple<uint8_t*, const uint8_t*, size_t>> wide_wires;
     std::vector<Splice> splices;
+    std::unique_ptr<Crew> crew;
 };

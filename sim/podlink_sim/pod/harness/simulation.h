@@ -19,6 +19,7 @@ public:
           drain(line.integer("drain")),
           settles(line.integer("settle") || Waves::kEnabled),
           waves(context, line.real("cycle_ps")) {
+        circuit.share_among(settles ? 1 : line.integer("threads"));
         std::istringstream names(line.text("up"));
         for (std::string name; std::getline(names, name, ',');) ups[name] = circuit.pin(name);
     }

@@ -1,0 +1,4 @@
+import os
+
+# The test workers fill the cores already.
+os.environ.setdefault("PODLINK_THREADS", "1")
