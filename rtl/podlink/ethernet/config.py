@@ -53,7 +53,7 @@ class EthernetLinkConfig:
     max_frame_bytes: int = 4650  # from the destination address through the FCS
     start_beats: int = 0  # a frame may leave once this many beats are in; 0 waits for all of it
     fcs_stages: int = 2  # cycles spent on the FCS each way: 2 to 6; more allows a faster clock
-    gap_cycles: int = 131072  # a received frame is ended after this many cycles without a beat
+    gap_cycles: int = 8192  # a received frame is ended after this many cycles without a beat
     cos_offset: int = 14  # the byte of an untagged frame whose bits 4 to 2 are the CoS
     cf_min_bytes: int = 4096  # the least link time between two CF_Updates
     cf_max_bytes: int = 65536  # link time after which a CF_Update is repeated
