@@ -14,7 +14,10 @@ ACK_TIMEOUT = 40_000
 """Flit times in 1 ms at 200 Gb/s."""
 
 ANSWER_TIMEOUT = 1024
-"""Flit times to wait for a step in opening the TL's channel: twice the longest round trip."""
+"""Flits to wait for a step in opening the TL's channel: twice the longest round trip."""
+
+FOREIGN_ACKS = 32
+"""Acks out of range, while that channel opens, that show a partner in another connection."""
 
 INTERLEAVE = 4
 """Flits in an FEC interleave group."""

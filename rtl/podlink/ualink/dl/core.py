@@ -10,7 +10,7 @@ from ...lib.bits import view
 from ...lib.counters import count, counter_layout
 from ...lib.gearbox import Narrower, Widener
 from ...lib.stream import Stream, fire, forward
-from .config import ACK_TIMEOUT, ANSWER_TIMEOUT, FULL_RATE, INTERLEAVE, UalinkDlConfig
+from .config import ACK_TIMEOUT, ANSWER_TIMEOUT, FOREIGN_ACKS, FULL_RATE, INTERLEAVE, UalinkDlConfig
 from .deframer import Deframer
 from .format import BEAT_BITS
 from .framer import Framer
@@ -205,7 +205,7 @@ class UalinkDl(wiring.Component):
             watch.reopening.eq(parts.messages.reopening),
             receiver.arrival.eq(watch.screened),
             receiver.limit.eq(settings.replay_limit),
-            parts.unpacker.halt.eq(watch.restarted),
+            parts.unpacker.halt.eq(watch.restarted | self.contain),
             parts.unpacker.online.eq(parts.messages.tl_accepting),
         ]
 
@@ -249,15 +249,19 @@ class UalinkDl(wiring.Component):
         ]
 
     def _unanswered(self, m: Module, parts: _Parts) -> Value:
-        """Pulses if the TL's channel does not open, although no flit is missing either way.
+        """Pulses if the TL's channel does not open, because the ends are in different connections.
 
         After a restart, an old flit 1 can be taken for the new one, which is then dropped as its
-        duplicate. Both ends would wait for the message in it for ever.
+        duplicate. Both ends would wait for the message in it for ever. Or the partner has taken
+        more of our old flits, and keeps acknowledging those.
         """
         quiet = Signal()
         settled = (parts.sender.outstanding == 0) & ~parts.receiver.waiting
         m.d.sync += quiet.eq(parts.messages.tl_opening & settled)
-        return timeout(m, run=quiet, tick=parts.framer.seal, limit=Const(ANSWER_TIMEOUT))
+        intact = parts.watch.delayed.valid & ~parts.watch.delayed.bad
+        opening, bad_ack = parts.messages.tl_opening, parts.sender.events.bad_ack
+        stands_still = timeout(m, run=quiet, tick=intact, limit=Const(ANSWER_TIMEOUT))
+        return stands_still | timeout(m, run=opening, tick=bad_ack, limit=Const(FOREIGN_ACKS))
 
     def _count(self, m: Module, parts: _Parts) -> None:
         """Each event passes a register, so that the counters may lie far from the parts."""

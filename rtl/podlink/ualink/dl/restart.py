@@ -27,7 +27,8 @@ class RestartWatch(wiring.Component):
     """Passes flits from ``arrival`` to ``screened``, and judges the partner by their headers.
 
     ``heard`` rises after two intact NOPs in a row that claim to have received nothing from us.
-    Until then, flits that claim more, and all payload, are made bad, and leave us ``wary``.
+    Until then, flits that claim more, and all payload, are made bad. ``wary`` rises with the
+    first intact flit that is refused for any cause, since it may be of an earlier connection.
 
     ``restarted`` rises once the partner's headers are those of a new start, and do not fit what we
     had from it. They do fit if both directions stood at 511. So it also rises if the first payload
@@ -74,11 +75,15 @@ class RestartWatch(wiring.Component):
         looks_new = ~header.payload & numbered_none & (~is_command(header) | _has_nothing(header))
         accepted = Signal()
         m.d.sync += accepted.eq(self.accepted)
+        with m.If(self.events.bad_stale | self.delayed.valid & ~self.delayed.bad & ~accepted):
+            m.d.sync += self.wary.eq(1)
 
         after_new = Signal()
         first_payload = Signal()
         with m.If(accepted):
-            m.d.sync += [after_new.eq(looks_new), first_payload.eq(after_new & header.payload)]
+            m.d.sync += [after_new.eq(0), first_payload.eq(after_new & header.payload)]
+        with m.If(self.delayed.valid & ~self.delayed.bad & looks_new):
+            m.d.sync += after_new.eq(1)
         with m.If(self._weigh(m, looks_new, accepted) | first_payload & self.reopening):
             m.d.sync += self.restarted.eq(1)
         return m
@@ -92,10 +97,7 @@ class RestartWatch(wiring.Component):
             self.screened.bad.eq(arrival.bad | refused),
             self.events.bad_stale.eq(arrival.valid & ~arrival.bad & refused),
         ]
-        m.d.sync += [
-            self.delayed.eq(self.screened),
-            self.wary.eq(self.wary | self.events.bad_stale),
-        ]
+        m.d.sync += self.delayed.eq(self.screened)
 
         in_a_row = Signal(_FLITS_TO_HEAR)
         m.d.comb += self.heard.eq(in_a_row[-1])

@@ -94,6 +94,7 @@ class Messages(wiring.Component):
         self._join_basic(m, basic)
         self._join_channels(m, channels, uart)
         m.d.comb += [
+            self.reopening.eq(asks_for_tl(self.i) & splitter.between & self.tl_online),
             self.events.bad_message.eq(splitter.unknown | basic.faulty | channels.faulty),
             self.events.drop_uart.eq(uart.overflow),
         ]
@@ -117,7 +118,6 @@ class Messages(wiring.Component):
         forward(m, uart.o, self.uart_o)
         m.d.comb += [
             channels.up.eq(self.up),
-            self.reopening.eq(asks_for_tl(self.i) & self.tl_online),
             self.tl_opening.eq(channels.opening[0]),
             channels.wary.eq(self.wary),
             channels.packed.eq(~self.o.valid),
@@ -126,7 +126,7 @@ class Messages(wiring.Component):
             Cat(self.tl_accepting, uart.accepting).eq(channels.accepting),
             Cat(self.tl_online, self.uart_online).eq(channels.sending),
             uart.sending.eq(self.uart_online),
-            uart.restart.eq(self.uart_reset),
+            uart.restart.eq(self.uart_reset & self.up),
             uart.seal.eq(self.seal),
             uart.ack_timeout.eq(self.settings.ack_timeout),
             self.uart_resetting.eq(uart.resetting),

@@ -18,6 +18,7 @@ class Splitter(wiring.Component):
     """Sends the first word of each message to ``heads``, and the UART's other words to ``data``.
 
     A message of an unknown kind, or for a UART stream other than 0, is dropped as ``unknown``.
+    ``between`` says that a word now on ``i`` would begin a message.
 
     Latency: 2 cycles. Words come at most in every other cycle, as they do from the wire.
     """
@@ -26,10 +27,11 @@ class Splitter(wiring.Component):
     heads: Stream
     data: Stream
     unknown: Signal
+    between: Signal
 
     def __init__(self) -> None:
         outputs = dict.fromkeys(("heads", "data"), Out(ARRIVING_WORDS))
-        super().__init__({"i": In(ARRIVING_WORDS), **outputs, "unknown": Out(1)})
+        super().__init__({"i": In(ARRIVING_WORDS), **outputs, "unknown": Out(1), "between": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -49,6 +51,7 @@ class Splitter(wiring.Component):
         )
         left = Signal(6)
         wanted = Signal()
+        m.d.comb += self.between.eq(left == 0)
         m.d.sync += [self.heads.valid.eq(0), self.data.valid.eq(0), self.unknown.eq(0)]
         with m.If(held.valid & (left != 0)):
             m.d.sync += [left.eq(left - 1), self.data.valid.eq(wanted)]
