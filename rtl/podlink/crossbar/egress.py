@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from podlink.lib.bits import encode_one_hot
 from podlink.lib.fifo import Fifo
-from podlink.lib.stream import Stream, fire, forward
+from podlink.lib.stream import Stream, fire, first_beat, forward
 
 from .config import LEVEL_BITS, CrossbarConfig
 from .ingress import READ_CYCLES
@@ -61,7 +61,8 @@ class Egress(wiring.Component):
         promised = Signal(range(FIFO_BEATS + 1))  # beats in the FIFO or on their way to it
         step(m, promised, up=self.route.any(), down=fire(self.o))
         room = promised <= FIFO_BEATS - ROOM_LAG
-        admitted = self._admitted(m, delayed(m, fifo.i.valid & fifo.i.p.last, 1, "ended"))
+        began = delayed(m, fifo.i.valid & first_beat(m, fifo.i), 1, "began")
+        admitted = self._admitted(m, began)
         m.d.sync += [self.room.eq(room), self.admit.eq(Mux(room, admitted, 0))]
 
         for cls in range(self.config.classes):
@@ -82,7 +83,7 @@ class Egress(wiring.Component):
             sink.payload.eq(Cat(fields)),
         ]
 
-    def _admitted(self, m: Module, ended: Value) -> Value:
+    def _admitted(self, m: Module, began: Value) -> Value:
         """The flows of the classes that are not stopped; while some are starved, only those."""
         config, starved = self.config, []
         for cls, served in enumerate(by_class(self.route, config.ports)):
@@ -91,7 +92,7 @@ class Egress(wiring.Component):
             m.d.comb += [
                 watch.waiting.eq(self._column("waiting", cls)),
                 watch.served.eq(served),
-                watch.passed.eq(ended & ~self.stop[cls]),
+                watch.passed.eq(began & ~self.stop[cls]),
             ]
             starved.append(watch.starved)
         running = Cat((~stop).replicate(config.ports) for stop in self.stop)

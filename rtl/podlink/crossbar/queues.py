@@ -102,10 +102,11 @@ class Queue(wiring.Component):
         length = Signal(range(max(self.config.cells, STRANDS + 2) + 1))
         step(m, length, up=self.push, down=self.pop)
         longer_than = Signal(STRANDS + 1)
+        beyond_flags = length[3:].any() | (length[:3] > STRANDS + 1)  # spares a carry chain
         with m.If(self.push & ~self.pop):
             m.d.sync += longer_than.eq(Cat(1, longer_than))
         with m.Elif(self.pop & ~self.push):
-            m.d.sync += longer_than.eq(Cat(longer_than[1:], length > STRANDS + 1))
+            m.d.sync += longer_than.eq(Cat(longer_than[1:], beyond_flags))
         return longer_than
 
 

@@ -81,9 +81,7 @@ class Merger(wiring.Component):
         wanted = (low_ones(piece.count, lanes) << piece.lane)[:lanes]
         m.d.comb += [
             shift.eq(data_start + lanes - piece.lane),
-            payload.eq(
-                mask_bytes(piece.data, wanted)
-            ),
+            payload.eq(mask_bytes(piece.data, wanted)),
         ]
         merged = rest | (payload << Cat(Const(0, 3), shift))[self.width :]
         if self.head_words:

@@ -32,6 +32,11 @@ def fire(port: Any) -> Any:
     return port.valid & port.ready
 
 
+def stalled(port: Any) -> Any:
+    """High in a cycle in which ``port`` offers a beat that is not taken."""
+    return port.valid & ~port.ready
+
+
 def forward(m: Module, source: Stream, sink: Stream) -> None:
     """Joins two streams, whether they belong to submodules or to the component itself."""
     m.d.comb += [sink.valid.eq(source.valid), sink.payload.eq(source.payload)]
@@ -69,7 +74,7 @@ class SkidBuffer(wiring.Component):
 
         with m.If(~spare_used):
             m.d.sync += spare.eq(self.i.payload)
-        with m.If(self.o.ready | ~self.o.valid):
+        with m.If(~stalled(self.o)):
             m.d.sync += [self.o.valid.eq(spare_used | self.i.valid), spare_used.eq(0)]
             with m.If(spare_used):
                 m.d.sync += front.eq(spare)

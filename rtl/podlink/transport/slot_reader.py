@@ -9,7 +9,7 @@ from amaranth.utils import exact_log2
 
 from ..lib.bits import index_bits, view
 from ..lib.ram import Ram
-from ..lib.stream import Stream
+from ..lib.stream import Stream, stalled
 from .commands import PackerConfig
 
 
@@ -42,7 +42,7 @@ class SlotReader(wiring.Component):
         m = Module()
         lanes, lane_bits = self.config.lanes, exact_log2(self.config.lanes)
         beat = view(self.config.beat, reset_less=True)
-        advance = ~self.o.valid | self.o.ready
+        advance = ~stalled(self.o)
         midway = self.o.valid & ~beat.tail
         m.d.comb += self.i.ready.eq(advance & ~midway)
 
