@@ -108,7 +108,9 @@ def build(core: str, settings: Mapping[str, object] | None = None) -> Any:
 def _check_known(name: str, known: Collection[str], complaint: str) -> None:
     if name not in known:
         nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
-        raise InputError(f"{complaint} {name!r}; the nearest is {nearest!r}, of {', '.join(known)}")
+        raise InputError(
+            f"{complaint} {name!r}; the nearest is {nearest!r}. Known: {', '.join(known)}"
+        )
 
 
 def _field_comments(config_class: type) -> dict[str, str]:

@@ -66,6 +66,8 @@ def _execute(source: bytes, file: str, module: ModuleType) -> None:
         SCHEDULERS.clear()
         SCHEDULERS.update(before)
         raise blame(error) or InputError(f"{place}: {_describe(error)}") from error
+    if before == SCHEDULERS:
+        raise InputError(f'{file}: it registers no scheduler; write @register_scheduler("name")')
 
 
 def _elaborate(policy: type) -> None:

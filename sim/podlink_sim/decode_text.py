@@ -85,7 +85,10 @@ def _command(command: Fields) -> str:
         words += [_name(AtomicOp, atomic["operation"]), data_type or f"{atomic['data_type']:#04x}"]
     words.append(f"{command['length']} bytes at {command['address']:#x}")
     words += [f"{key}={command[key]}" for key in ("job", "dc", "ie", "extension") if command[key]]
-    return " ".join([*words, _data(command["data"])]).rstrip()
+    data = command["data"]
+    if atomic and atomic["operation"] >= AtomicOp.CAS_EQ.value and command["length"] == 32:
+        return " ".join([*words, f"c={int(data[:32], 16):#x}", f"x={int(data[32:], 16):#x}"])
+    return " ".join([*words, _data(data)]).rstrip()
 
 
 def _data(digits: str) -> str:

@@ -48,6 +48,7 @@ def test_a_plugin_scheduler_reaches_the_verilog(podlink, tmp_path):
         ("x = 1\ndef broken(:\n", "line 2: SyntaxError"),
         ("\n\nimport no_such_module\n", "line 3: ModuleNotFoundError"),
         ("raise SystemExit(0)\n", "line 1: SystemExit"),
+        ("x = 1\n", "registers no scheduler"),
         ("\0\1\2", "null bytes"),
         (GOOD.replace("mine", "weighted"), "line 4: ValueError"),
         (BUILDS + "        m.d.comb += self.pick.valid == 1\n", "line 8: TypeError"),

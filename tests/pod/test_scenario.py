@@ -89,6 +89,8 @@ def test_reads_files_as_people_save_them(load, content):
         ("format = 2", r"line 1: format must be 1, not 2"),
         ("[pod]\nfabric = esun", r"line 2: not valid TOML .* 'fabric = esun'"),
         ("[pod", r"line 1: not valid TOML"),
+        ("[workload]\ntrace = 'a.csv'", r"line 2: a trace runs only with workload.pattern"),
+        ("[workload]\nseed = 4", r"line 2: .* is seed, which goes above the first section"),
         pytest.param("seed = " + "9" * 5000, r"too long", id="digits"),
         pytest.param("seed = " + "[" * 5000, r"nested too deeply", id="brackets"),
         pytest.param("#" * 2**21, r"at most 1048576 characters", id="long"),
@@ -130,7 +132,7 @@ def test_a_trace_is_relative_to_its_scenario(load, tmp_path):
     scenario = load("[workload]\npattern = 'trace'\ntrace = 'Ops.csv'")
     assert scenario.workload.trace == tmp_path / "Ops.csv"
     assert "workload.count" in scenario.ignored
-    assert Scenario().ignored == ["link.replay_bytes", "workload.trace"]
+    assert Scenario().ignored == ["link.replay_bytes"]
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -72,6 +72,7 @@ def test_a_second_operand_comes_first(read):
         ("4,read,1,0,1,", "xpu must be a whole number from 0 to 3, as the pod has 4 XPUs, not '4'"),
         ("0,read,-1,0,1,", "target must be a whole number from 0 to 3"),
         ("1,read,1,0,1,", "target must be another XPU"),
+        ("0,cas,1,0,4,01000000", "cas takes two operands"),
         ("0,fetchadd,1,0,4,00000000", "not 'fetchadd'; the nearest is fetch_add"),
         ("0,read,1,ff,1,", "address must be .* in decimal or 0x hex, not 'ff'"),
         ("0,read,1,1.23E+15,1,", "address must be"),

@@ -10,7 +10,16 @@ from scapy.utils import RawPcapNgWriter, RawPcapReader, RawPcapWriter
 from podlink_cli.main import main
 from podlink_flow.errors import InputError
 from podlink_sim.capture import read_capture, write_pcap
-from podlink_sim.codecs import CcUpdate, EsunFrame, SuetFrame, append_fcs, seal
+from podlink_sim.codecs import (
+    AtomicHeader,
+    CcUpdate,
+    Command,
+    EsunFrame,
+    RequestPacket,
+    SuetFrame,
+    append_fcs,
+    seal,
+)
 from podlink_sim.decode import decode
 from podlink_sim.decode_text import describe
 from tests.worked_frames import ACK, REQUEST, TAGGED_NACK
@@ -91,6 +100,15 @@ def test_text(path, capsys):
         "    cannot decode: the Ethernet header is cut short: it needs 14 bytes and has 1",
         "3 frames, 1 damaged or malformed",
     ]
+
+
+def test_text_shows_both_operands(path, capsys):
+    header = AtomicHeader(operation=0x0D, data_type=5)
+    swap = Command(opcode=4, address=0x20, atomic=header, data=(7).to_bytes(16) + (42).to_bytes(16))
+    packet = RequestPacket(psn=0, spdcid=1, dpdcid=2, commands=(swap,))
+    write_pcap(path, [(0, SuetFrame(destination=1, source=0, packet=packet).encode())])
+    assert main(["decode", str(path)]) == 0
+    assert "cas_eq u32 32 bytes at 0x20 c=0x7 x=0x2a" in capsys.readouterr().out
 
 
 def test_damaged_and_foreign_frames_do_not_stop_the_rest(path):

@@ -24,7 +24,7 @@ def report(result: Result) -> str:
         ("latency, ns", _latency(result.latency_ns)),
         ("in cycles", _latency(result.latency_cycles)),
         ("wire", f"{result.frames:,} frames from XPUs, {_faults(result)}"),
-        ("counters", ", ".join(f"{name}={n:,}" for name, n in result.counters.items())),
+        ("counters", " ".join(f"{name}={n}" for name, n in result.counters.items())),
         ("ignored keys", ", ".join(result.ignored)),
         ("result", _verdict(result)),
     ]

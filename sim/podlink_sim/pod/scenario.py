@@ -108,10 +108,12 @@ class Scenario:
         """The keys that have no effect with this fabric and workload."""
         unused = {
             "trace": ["op", "size", "count", "stride", "holes"],
-            "pointer-chase": ["op", "outstanding", "holes", "trace"],
+            "pointer-chase": ["op", "outstanding", "holes"],
         }
         writes = self.workload.op in ("write", "mixed")
-        names = unused.get(self.workload.pattern, ["trace"] if writes else ["holes", "trace"])
+        names = unused.get(self.workload.pattern, [] if writes else ["holes"])
+        if self.workload.trace and self.workload.pattern != "trace":
+            names.append("trace")
         return ["link.replay_bytes", *(f"workload.{name}" for name in names)]
 
     def _check_line_rate(self) -> None:

@@ -47,10 +47,15 @@ def load_scenario(
         setting = _override(key, value, folder)
         given[setting.key] = setting
     try:
-        return _assemble({key: setting.value for key, setting in given.items()})
+        scenario = _assemble({key: setting.value for key, setting in given.items()})
     except BadKeyError as error:
         origin = next((given[key].origin for key in error.keys if key in given), path)
-        raise InputError(f"{origin}: {error}") from None
+        hint = "; --plugin FILE.py adds one" * (error.keys == ("transport.scheduler",))
+        raise InputError(f"{origin}: {error}{hint}") from None
+    if "workload.trace" in given and "workload.pattern" not in given:
+        origin = given["workload.trace"].origin
+        raise InputError(f'{origin}: a trace runs only with workload.pattern = "trace"')
+    return scenario
 
 
 def _assemble(values: Mapping[str, Any]) -> Scenario:
@@ -66,6 +71,9 @@ def _file_settings(path: Path) -> Iterator[_Setting]:
     try:
         table = tomllib.loads(_BOOLEAN.sub(lambda found: found[1] + found[2].lower(), text))
     except (ValueError, RecursionError) as error:
+        if path.suffix.lower() in (".csv", ".tsv"):
+            remedy = f"--set workload.pattern=trace --set workload.trace={path}"
+            raise InputError(f"{path}: a scenario is TOML; to run a trace, use {remedy}") from None
         raise InputError(_syntax_message(path, text, error)) from None
     lines, seen = _key_lines(text), set()
     for key, value in _leaves(table):
@@ -137,6 +145,7 @@ def _check_known(key: str, origin: str) -> None:
         known = f"[{nearest(key, SECTIONS)}]"
     else:
         known = _by_last_name()[nearest(key.rpartition(".")[2], _by_last_name())]
+        known += ", which goes above the first section" * ("." in key and "." not in known)
     raise InputError(f"{origin}: unknown key {quote(key)}; the nearest known one is {known}")
 
 

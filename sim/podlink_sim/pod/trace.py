@@ -123,7 +123,7 @@ def _transaction(cells: list[str], xpus: int) -> tuple[int, Operation, int, int,
             f"{size} bytes at address {address:#x} cross a {BLOCK_BYTES}-byte block; "
             f"size can be at most {room} there"
         )
-    return xpu, operation, target, address, size, _data(cells[5], name, operation.data_bytes(size))
+    return xpu, operation, target, address, size, _data(cells[5], name, operation, size)
 
 
 def _number(column: str, text: str, low: int, high: int, why: str = "") -> int:
@@ -158,7 +158,8 @@ def _operation(text: str) -> tuple[str, Operation]:
     return name, OPERATIONS[name]
 
 
-def _data(text: str, name: str, size: int) -> bytes:
+def _data(text: str, name: str, operation: Operation, element: int) -> bytes:
+    size = operation.data_bytes(element)
     digits = "".join(text.split())
     if digits[:2].lower() == "0x":  # a number would have its lowest byte last
         raise ValueError(f"data is bytes, lowest address first and without 0x, not {quote(text)}")
@@ -171,5 +172,7 @@ def _data(text: str, name: str, size: int) -> bytes:
     if len(digits) != 2 * size:
         lost = digits.isdecimal() and len(digits) < 2 * size
         hint = "; a spreadsheet drops leading zeros unless the column is text" if lost else ""
+        if size > element:
+            hint = f"; {name} takes two operands, the value to compare or the mask first"
         raise ValueError(f"data must have {2 * size} hex digits here, not {len(digits)}{hint}")
     return bytes.fromhex(digits)
