@@ -52,7 +52,7 @@ int main(int argc, char** argv) {
     tick(dut);
     dut.rst = 0;
 
-    long latency = -1, offered = 0, used = 0;
+    long first_in = -1, latency = -1, offered = 0, used = 0;
     for (long cycle = 0; cycle < warm_up + cycles; cycle++) {
         for (size_t n = 0; n < ports; n++) {
             Port& in = inputs[n];
@@ -68,12 +68,13 @@ int main(int argc, char** argv) {
                 in.last = --sender.beats_left == 0;
             }
             sender.taken = in.ready;  // no output of the crossbar depends on this cycle's inputs
+            if (sender.taken && first_in < 0) first_in = cycle;
             if (sender.taken) inside[n * ports + sender.dest].push_back(beat_of(in));
         }
         for (size_t n = 0; n < ports; n++) {
             Port& out = outputs[n];
             out.ready = (cycle + 7 * n) * duty % 100 < size_t(duty);
-            if (out.valid && latency < 0) latency = cycle;
+            if (out.valid && latency < 0) latency = cycle - first_in;
             if (cycle >= warm_up) offered += out.ready, used += out.ready && out.valid;
             if (!out.ready || !out.valid) continue;
             auto& expected = inside.at(out.number * ports + n);

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from podlink_sim.pod import Result, load_scenario, run
@@ -52,7 +53,7 @@ def _round_trip() -> Iterator[Figure]:
 
 
 def _speed() -> Iterator[Figure]:
-    simulator = _run({}).cycles_per_second
+    simulator = median(_run({}).cycles_per_second for _ in range(9))
     with TemporaryDirectory() as folder:
         options = {"tests": "the_scenario", "optimize": True}
         cocotb = run_under_cocotb(load_scenario(), Path(folder), **options)["cycles_per_second"]
@@ -77,7 +78,7 @@ def _demo() -> Iterator[Figure]:
     with TemporaryDirectory() as cache:
         _command("tools", "install", PODLINK_CACHE=cache)
         first, second = (_command("demo", PODLINK_CACHE=cache)[0] for _ in range(2))
-    yield Figure("first podlink demo, with the tools installed", first, "s", at_most=360)
+    yield Figure("first podlink demo, tools already installed", first, "s", at_most=360)
     yield Figure("second podlink demo", second, "s", at_most=10)
 
 

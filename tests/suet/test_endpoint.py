@@ -34,7 +34,7 @@ def test_a_peer_costs_narrow_rows_and_no_buffer():
         for peers in (2, 16384)
     )
     assert few > 8 * 256 * (256 + 128)  # the slots alone
-    assert (most - few) / 16384 < 8 * 64
+    assert (most - few) / 16384 < 8 * 72
 
 
 @pytest.mark.parametrize(

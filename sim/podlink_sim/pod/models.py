@@ -129,7 +129,7 @@ def _contents(files: Iterable[str | Path]) -> str:
 def _harness(main: Path, runtime: verilator.Runtime) -> Path:
     def compile_(folder: Path) -> None:
         progress.step("compiling the harness")
-        program = runtime.compile([main], folder / "main.o", f"-I{HARNESS}")
+        program = replace(runtime, optimize=2).compile([main], folder / "main.o", f"-I{HARNESS}")
         runtime.link([program], folder / "harness")
 
     sources = [main, *sorted({*HARNESS.glob("*.h"), *main.parent.glob("*.h")})]

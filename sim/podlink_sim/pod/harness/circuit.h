@@ -47,25 +47,17 @@ public:
         for (const auto& [name, part] : parts) part->pins.at("rst").set(level);
     }
 
-    void copy_wires() const {
-        for (const auto& [sink, source] : narrow_wires) *sink = *source;
-        for (const auto& [sink, source, size] : wide_wires) std::memcpy(sink, source, size);
-        for (const Splice& splice : splices) {
-            for (int n = 0; n < splice.width; n++) {
-                splice.sink.set_bit(splice.at + n, splice.source.bit(splice.from + n));
-            }
-        }
+    // From now on, `copy_wires` and `clock` use this many threads.
+    void share_among(size_t threads) {
+        crew = threads > 1 ? std::make_unique<Crew>(parts.size(), threads) : nullptr;
     }
 
-    // From now on, `clock` uses this many threads.
-    void share_among(size_t threads) {
-        const auto work = [this](size_t n) { parts[n].second->clock(); };
-        crew = threads > 1 ? std::make_unique<Crew>(parts.size(), threads, work) : nullptr;
+    void copy_wires() const {
+        for_each_part([this](size_t n) { inputs[n].copy(); });
     }
 
     void clock() const {
-        if (crew) return crew->run();
-        for (const auto& [name, part] : parts) part->clock();
+        for_each_part([this](size_t n) { parts[n].second->clock(); });
     }
 
     // Lowers every clock. An output that follows an input shows here, and ends the run.
@@ -97,6 +89,27 @@ private:
         int64_t at, from, width;
     };
 
+    struct Inputs {  // the wires that end at one part
+        std::vector<std::pair<uint8_t*, const uint8_t*>> narrow;
+        std::vector<std::tuple<uint8_t*, const uint8_t*, size_t>> wide;
+        std::vector<Splice> splices;
+
+        void copy() const {
+            for (const auto& [sink, source] : narrow) *sink = *source;
+            for (const auto& [sink, source, size] : wide) std::memcpy(sink, source, size);
+            for (const Splice& splice : splices) {
+                for (int n = 0; n < splice.width; n++) {
+                    splice.sink.set_bit(splice.at + n, splice.source.bit(splice.from + n));
+                }
+            }
+        }
+    };
+
+    void for_each_part(const Crew::Work& work) const {
+        if (crew) return crew->run(work);
+        for (size_t n = 0; n < parts.size(); n++) work(n);
+    }
+
     void add_part(const std::string& name, const std::string& library) {
         void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
         void* const factory = handle ? dlsym(handle, "make_part") : nullptr;
@@ -104,25 +117,29 @@ private:
         Part* const part = reinterpret_cast<decltype(&make_part)>(factory)(context, name.c_str());
         parts.emplace_back(name, part);
         part->settle();
-        for (const auto& [port, pin] : part->pins) pins[name + "." + port] = pin;
+        for (const auto& [port, pin] : part->pins) {
+            pins[name + "." + port] = pin;
+            owners[pin.bytes] = inputs.size();
+        }
+        inputs.emplace_back();
     }
 
     void add_wire(const Line& line) {
         const Splice wire{pin(line.text("sink")), pin(line.text("source")), line.integer("at"),
                           line.integer("from"), line.integer("width")};
+        Inputs& own = inputs[owners.at(wire.sink.bytes)];
         if (wire.width != wire.sink.width || wire.width != wire.source.width) {
-            splices.push_back(wire);
+            own.splices.push_back(wire);
         } else if (wire.width <= 8) {
-            narrow_wires.emplace_back(wire.sink.bytes, wire.source.bytes);
+            own.narrow.emplace_back(wire.sink.bytes, wire.source.bytes);
         } else {
-            wide_wires.emplace_back(wire.sink.bytes, wire.source.bytes, wire.sink.storage());
+            own.wide.emplace_back(wire.sink.bytes, wire.source.bytes, wire.sink.storage());
         }
     }
 
     VerilatedContext* context;
     std::map<std::string, Pin> pins;
-    std::vector<std::pair<uint8_t*, const uint8_t*>> narrow_wires;
-    std::vector<std::tuple<uint8_t*, const uint8_t*, size_t>> wide_wires;
-    std::vector<Splice> splices;
+    std::map<const uint8_t*, size_t> owners;  // of each pin, by its storage
+    std::vector<Inputs> inputs;               // of each part
     std::unique_ptr<Crew> crew;
 };

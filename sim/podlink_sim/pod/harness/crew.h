@@ -12,8 +12,9 @@
 
 class Crew {
 public:
-    Crew(size_t jobs, size_t threads, std::function<void(size_t)> work)
-        : begun(jobs), threads(threads), work(std::move(work)) {
+    using Work = std::function<void(size_t job)>;
+
+    Crew(size_t jobs, size_t threads) : begun(jobs), threads(threads) {
         for (size_t self = 1; self < threads; self++) {
             helpers.emplace_back([this, self] {
                 for (uint64_t seen = 0;; take_jobs(self, seen = round)) {
@@ -30,7 +31,8 @@ public:
     }
 
     // Does every job once, and returns when all are done.
-    void run() {
+    void run(const Work& next) {
+        work = &next;
         const uint64_t now = ++round;
         take_jobs(0, now);
         wait_until([&] { return done == now * begun.size(); });
@@ -53,12 +55,17 @@ private:
         uint64_t taken = 0;
         const auto take = [&](size_t job) {
             uint64_t before = now - 1;
-            if (begun[job] != before || !begun[job].compare_exchange_strong(before, now)) return;
-            work(job);
+            if (!begun[job].compare_exchange_strong(before, now)) return false;
+            (*work)(job);
             taken++;
+            return true;
         };
-        for (size_t job = self; job < begun.size(); job += threads) take(job);
-        for (size_t job = begun.size(); job-- > 0;) take(job);
+        const ptrdiff_t jobs = begun.size(), step = threads;
+        for (ptrdiff_t job = self; job < jobs && take(job); job += step) {}
+        // Each thread's jobs from its last, until the two meet.
+        for (ptrdiff_t last = jobs - 1; last >= jobs - step; last--) {
+            for (ptrdiff_t job = last; job >= 0 && take(job); job -= step) {}
+        }
         done += taken;
     }
 
@@ -66,6 +73,6 @@ private:
     std::vector<Count> begun;  // for each job, the last round in which it was
     std::atomic<bool> dismissed{false};
     const size_t threads;
-    const std::function<void(size_t)> work;
+    const Work* work = nullptr;  // only a thread that holds a job of this round reads it
     std::vector<std::thread> helpers;
 };
