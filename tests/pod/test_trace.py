@@ -70,6 +70,8 @@ def test_a_second_operand_comes_first(read):
     ("row", "message"),
     [
         ("4,read,1,0,1,", "xpu must be a whole number from 0 to 3, as the pod has 4 XPUs, not '4'"),
+        ("#N/A,read,1,0,1,", "xpu must be .* not '#N/A'"),
+        ("#DIV/0!,read,1,0,1,", "xpu must be .* not '#DIV/0!'"),
         ("0,read,-1,0,1,", "target must be a whole number from 0 to 3"),
         ("1,read,1,0,1,", "target must be another XPU"),
         ("0,cas,1,0,4,01000000", "cas takes two operands"),

@@ -73,7 +73,7 @@ def _data_rows(path: Path, file: TextIO) -> Iterator[tuple[int, list[str]]]:
             if any(cell.partition("\n")[2].count(delimiter) >= 4 for cell in cells):
                 raise InputError(f"{path}, line {first}: a quote is not closed, and hides rows")
             first = line + 1
-            if not any(cells) or cells[0].startswith("#"):
+            if not any(cells) or _is_comment(cells):
                 continue
             if any(cells[len(header) :]):
                 raise InputError(f"{path}, line {line}: the row has more cells than the header")
@@ -156,6 +156,12 @@ def _operation(text: str) -> tuple[str, Operation]:
             f"the nearest is {nearest(name, OPERATIONS)}"
         )
     return name, OPERATIONS[name]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's errors, such as #REF!, also start with #, and their rows must not vanish."""
+    is_error = re.fullmatch(r"#(#+|N/A|NV|[A-ZÄÖÜ¡¿/0_]+[!?])", cells[0]) and any(cells[1:])
+    return cells[0].startswith("#") and not is_error
 
 
 def _data(text: str, name: str, operation: Operation, element: int) -> bytes:
