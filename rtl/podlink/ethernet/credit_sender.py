@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..lib.bits import index_bits, reverse_bytes, view
 from ..lib.counters import count, counter_layout
 from ..lib.credits import CreditCounter
-from ..lib.stream import Stream, fire, first_beat, packets
+from ..lib.stream import Stream, fire, first_beat, packets, stalled
 from .config import EthernetLinkConfig
 from .format import (
     CC_UPDATE_SIGNATURE,
@@ -109,7 +109,7 @@ class CreditSender(wiring.Component):
             frames.valid.eq(spare_used | self.i.valid),
             frames.payload.eq(Mux(spare_used, spare, self.i.payload)),
         ]
-        m.d.sync += [spare.eq(frames.payload), spare_used.eq(frames.valid & ~frames.ready)]
+        m.d.sync += [spare.eq(frames.payload), spare_used.eq(stalled(frames))]
         return frames
 
     def _admit(
@@ -154,7 +154,7 @@ class CreditSender(wiring.Component):
         beat = Signal(index_bits(beats))
         last = beat == beats - 1
         offered = Signal()  # a frame's first beat is on ``o``, and must stay there
-        m.d.sync += offered.eq(self.o.valid & ~self.o.ready & ~updating)
+        m.d.sync += offered.eq(stalled(self.o) & ~updating)
         m.d.comb += updating.eq(due & between_frames & ~offered)
         with m.If(updating):
             m.d.comb += [

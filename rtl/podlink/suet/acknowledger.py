@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..lib.bits import index_bits, view
 from ..lib.fifo import Fifo
 from ..lib.sequence import SequenceSpace
-from ..lib.stream import Stream, fire, forward
+from ..lib.stream import Stream, fire, forward, stalled
 from ..lib.table import Table, lookup_signature, share
 from ..transport.commands import Framing
 from ..transport.packer import URGENT_BURST
@@ -97,7 +97,7 @@ class Acknowledger(wiring.Component):
         queued = Signal(reset_less=True)
         busy = Signal()
         looked_up = Signal()  # the tables show the oldest timer's peer
-        m.d.sync += looked_up.eq(timers.o.valid & ~timers.o.ready)
+        m.d.sync += looked_up.eq(stalled(timers.o))
         m.d.comb += [
             table.read[0].addr.eq(packets.o.p.peer),
             table.read[1].addr.eq(timers.o.p.peer),

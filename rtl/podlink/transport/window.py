@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import index_bits
 from ..lib.fifo import Fifo
-from ..lib.stream import Stream, fire, forward
+from ..lib.stream import Stream, fire, forward, stalled
 from ..lib.table import Table
 from .scheduler import SchedulerConfig
 
@@ -60,7 +60,7 @@ class Window(wiring.Component):
         m.d.sync += total.eq(total + self.sent - fire(dones.o))
 
         looked_up = Signal()
-        m.d.sync += looked_up.eq(dones.o.valid & ~dones.o.ready)
+        m.d.sync += looked_up.eq(stalled(dones.o))
         m.d.comb += [
             table.read[0].addr.eq(self.offer.peer),
             table.read[1].addr.eq(dones.o.payload),

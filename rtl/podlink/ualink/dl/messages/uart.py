@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ....lib.fifo import Fifo
-from ....lib.stream import Stream, fire, forward
+from ....lib.stream import Stream, fire, forward, stalled
 from ..format import read_as
 from ..timers import timeout
 from .format import ARRIVING_WORDS, WORDS, Kind, UartCredit, UartData, UartReset, compose, is_kind
@@ -118,7 +118,7 @@ class Uart(wiring.Component):
         m.d.comb += [
             buffer.i.valid.eq(self.data.valid & self.accepting),
             buffer.i.payload.eq(self.data.payload),
-            self.overflow.eq(buffer.i.valid & ~buffer.i.ready & ~self.resetting),
+            self.overflow.eq(stalled(buffer.i) & ~self.resetting),
             offer.valid.eq(self.sending & ~self.resetting & risen & (pause == 0)),
             offer.payload.eq(compose(m, UartCredit, kind=Kind.UART_CREDIT, total=total)),
         ]
