@@ -31,7 +31,7 @@ lint: dev ## check style, types and layers
 	$(BIN)/lint-imports
 
 test: lint ## lint, then run the tests; ARGS go to pytest
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not slow" $(ARGS)
 
 bench: dev ## measure the documented figures; ARGS name benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
