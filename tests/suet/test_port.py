@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import cocotb
+import pytest
 from cocotb.triggers import ClockCycles, RisingEdge
 
 from podlink.memory import AtomicOp, Op
@@ -56,6 +57,7 @@ async def bring_up(dut, xpu):
     source, sink = PacketSource(dut, "s_phy", hold_sideband=True), PacketSink(dut, "m_phy")
     dut.s_req_tvalid.value = dut.s_rsp_tvalid.value = dut.s_connect_tvalid.value = 0
     dut.s_ctl_tvalid.value, dut.m_ctl_tready.value, dut.timeout.value, dut.xpu.value = 0, 1, 0, xpu
+    dut.phy_down.value = 0
     await start(dut)
     return source, sink
 
@@ -139,6 +141,22 @@ async def the_initiator_takes_the_known_nack(dut):
     source.send(worked_frames.TAGGED_NACK)
     assert (await xpu.response(REQUESTS[0])).status.name == "UNDELIVERABLE"
     assert dut.counters_failed_by_nack.value == 1
+
+
+@check
+async def phy_down_ends_the_frame_that_is_arriving(dut):
+    source, _ = await bring_up(dut, TARGET)
+    source.send(worked_frames.REQUEST)
+    await ClockCycles(dut.clk, 5)
+    dut.phy_down.value = 1
+    await ClockCycles(dut.clk, 30)
+    assert dut.counters_rx_unfinished.value == 1
+
+
+def test_a_packet_must_fit_the_largest_frame():
+    assert SuetPortConfig(max_frame_bytes=1378, max_commands=5).link().max_frame_bytes == 1378
+    with pytest.raises(ValueError, match="at least 1646 for max_commands = 6, not 1518"):
+        SuetPortConfig(max_frame_bytes=1518, max_commands=6)
 
 
 def test_known_frames(tmp_path):

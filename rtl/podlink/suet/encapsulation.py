@@ -6,17 +6,19 @@ destination address, skips a VLAN tag, takes CoS, ECN and TTL as zero, and follo
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.crc.catalog import CRC32_ISCSI as CRC32C
 from amaranth.lib.wiring import In, Out
 
 from ..esun.header import ECN_CAPABLE, ECN_CONGESTED, HEADER_BYTES, EsunHeader, FrameHeader
+from ..ethernet.format import FCS_BYTES, VLAN_TAG_BYTES
 from ..lib.bits import reverse_bytes, view
 from ..lib.counters import count, counter_layout
 from ..lib.crc_trailer import CrcAppender, CrcChecker
 from ..lib.stream import Stream, fire, first_beat, packets
-from ..memory.port import PEER_BITS
+from ..memory.port import BLOCK_BYTES, PEER_BITS
+from . import wire
 from .config import REQUESTS, SuetEndpointConfig
 from .records import origin_layout, route_layout
 
@@ -24,6 +26,13 @@ PADDED_BYTES = 56
 """The least frame ahead of the CRC, not counting a VLAN tag."""
 
 _BEAT = ("data", "keep", "last", "bad")
+
+
+def largest_frame_bytes(config: SuetEndpointConfig, commands: int) -> int:
+    """The longest frame, with its FCS, that holds so many commands. Their responses are shorter."""
+    headers = HEADER_BYTES + VLAN_TAG_BYTES * config.tagged + wire.HEADER_BYTES
+    write = (Shape.cast(wire.CommandWord).width + Shape.cast(wire.FullAddress).width) // 8
+    return headers + commands * (write + BLOCK_BYTES) + CRC32C.crc_width // 8 + FCS_BYTES
 
 
 def _covered_header(m: Module, header: Any, ethertype: int) -> Value:

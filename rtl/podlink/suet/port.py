@@ -13,6 +13,7 @@ from ..lib.counters import counter_layout, gather
 from ..lib.stream import Stream, forward
 from ..memory.port import transaction_port
 from .config import SuetEndpointConfig
+from .encapsulation import largest_frame_bytes
 from .endpoint import SuetEndpoint, control_members
 
 
@@ -20,10 +21,19 @@ from .endpoint import SuetEndpoint, control_members
 class SuetPortConfig(SuetEndpointConfig):
     flow_control: str = "credits"  # or "none"
     peer_buffer_bytes: int = 32768  # what the far end of the link buffers for each class
+    max_frame_bytes: int = EthernetLinkConfig.max_frame_bytes  # with the FCS; bounds max_commands
+    fcs_stages: int = EthernetLinkConfig.fcs_stages  # cycles spent on the FCS each way: 2 to 6
+    gap_cycles: int = EthernetLinkConfig.gap_cycles  # without a beat, to end a received frame
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.link()  # which checks its own parameters
+        needed = largest_frame_bytes(self, self.max_commands)
+        if needed > self.max_frame_bytes:
+            raise ValueError(
+                f"max_frame_bytes must be at least {needed} for max_commands = "
+                f"{self.max_commands}, not {self.max_frame_bytes}; raise it, or lower max_commands"
+            )
 
     def link(self) -> EthernetLinkConfig:
         return EthernetLinkConfig(
@@ -31,6 +41,9 @@ class SuetPortConfig(SuetEndpointConfig):
             flow_control=self.flow_control,
             buffer_bytes=self.buffer_bytes,
             peer_buffer_bytes=self.peer_buffer_bytes,
+            max_frame_bytes=self.max_frame_bytes,
+            fcs_stages=self.fcs_stages,
+            gap_cycles=self.gap_cycles,
         )
 
 
@@ -38,7 +51,8 @@ class SuetPort(wiring.Component):
     """The transaction port on one side, a PHY's streams on the other.
 
     ``up`` is high once the endpoint is ready and the link has its credits. ``stop`` shows the
-    classes that wait for credits. No output depends combinationally on an input.
+    classes that wait for credits. ``phy_down`` ends the frame that is arriving.
+    No output depends combinationally on an input.
     """
 
     COUNTERS: ClassVar = SuetEndpoint.COUNTERS | EsunEngine.COUNTERS | EthernetLink.COUNTERS
@@ -52,6 +66,7 @@ class SuetPort(wiring.Component):
     connect_i: Stream
     phy_o: Stream
     phy_i: Stream
+    phy_down: Signal
     ctl_o: Stream
     ctl_i: Stream
     up: Signal
@@ -61,7 +76,7 @@ class SuetPort(wiring.Component):
     def __init__(self, config: SuetPortConfig) -> None:
         self.config = config
         self._link = EthernetLink(config.link())
-        outward = ("phy_o", "phy_i", "ctl_o", "ctl_i", "up", "stop")
+        outward = ("phy_o", "phy_i", "phy_down", "ctl_o", "ctl_i", "up", "stop")
         super().__init__(
             {
                 **transaction_port(config.width),
@@ -99,6 +114,7 @@ class SuetPort(wiring.Component):
             endpoint.xpu.eq(self.xpu),
             endpoint.timeout.eq(self.timeout),
             endpoint.stop.eq(link.stop),
+            link.phy_down.eq(self.phy_down),
             link.held.eq(endpoint.held),
             self.up.eq(link.up & endpoint.ready),
             self.stop.eq(link.stop),
