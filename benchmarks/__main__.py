@@ -13,10 +13,21 @@ Benchmark = Callable[[], Iterable[Figure]]
 
 
 def discover() -> dict[str, Benchmark]:
-    """The ``measure`` function of each module here that has one."""
-    names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    modules = {n: importlib.import_module(f"{__package__}.{n}") for n in names if n != "__main__"}
-    return {name: m.measure for name, m in modules.items() if hasattr(m, "measure")}
+    """Each module's ``measure`` function, and as ``module.part`` each of a module's ``PARTS``."""
+    benchmarks: dict[str, Benchmark] = {}
+    for found in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if found.name != "__main__":
+            module = importlib.import_module(f"{__package__}.{found.name}")
+            if hasattr(module, "measure"):
+                benchmarks[found.name] = module.measure
+            for part, measure in getattr(module, "PARTS", {}).items():
+                benchmarks[f"{found.name}.{part}"] = measure
+    return benchmarks
+
+
+def select(known: Mapping[str, Benchmark], name: str) -> dict[str, Benchmark]:
+    """The benchmark of that name, or all the parts of that module."""
+    return {key: known[key] for key in known if name in (key, key.partition(".")[0])}
 
 
 def report(benchmarks: Mapping[str, Benchmark]) -> bool:
@@ -57,9 +68,10 @@ def main() -> int:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
     names = parser.parse_args().names or list(known)
-    if unknown := [name for name in names if name not in known]:
+    if unknown := [name for name in names if not select(known, name)]:
         parser.error(f"no benchmark is named {unknown[0]}; there are {', '.join(known)}")
-    return 0 if report({name: known[name] for name in names}) else 1
+    chosen = {key: measure for name in names for key, measure in select(known, name).items()}
+    return 0 if report(chosen) else 1
 
 
 if __name__ == "__main__":

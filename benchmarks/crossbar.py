@@ -1,12 +1,10 @@
-"""The crossbar's throughput, latency, area and clock rate."""
+"""The crossbar's throughput and latency."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 from podlink.crossbar import Crossbar, CrossbarConfig
-from podlink_boards.synth import synth
 from podlink_flow import tools, verilator
 from podlink_flow.export import write_verilog
 
@@ -15,7 +13,6 @@ from .figures import Figure
 HARNESS = Path(__file__).with_name("crossbar_traffic.cpp")
 LEAST_THROUGHPUT = {1: 95, 5: 95, 10: 95, 67: 87}  # percent, by beats per packet
 WARM_UP, CYCLES = 20_000, 300_000
-SEEDS = (1, 2, 3)
 
 
 def build(ports: int, folder: Path) -> Path:
@@ -51,17 +48,6 @@ def traffic(ports: int) -> Iterator[Figure]:
         yield Figure(f"{name}, idle: first beat in to first beat out", latency, "cycles", at_most=5)
 
 
-def silicon() -> Iterator[Figure]:
-    name = "crossbar, 4 x 64 bits, ECP5"
-    runs = [synth(Crossbar(CrossbarConfig(ports=4, width=64)), seed=seed) for seed in SEEDS]
-    fmax = median(run.fmax_mhz for run in runs)
-    yield Figure(f"{name}: clock rate, median of {len(SEEDS)} seeds", fmax, "MHz", at_least=140)
-    yield Figure(f"{name}: LUT4", runs[0].luts)
-    yield Figure(f"{name}: flip-flops", runs[0].flip_flops)
-    yield Figure(f"{name}: block RAMs", runs[0].block_rams)
-
-
 def measure() -> Iterator[Figure]:
     for ports in (4, 8, 16):
         yield from traffic(ports)
-    yield from silicon()

@@ -1,10 +1,9 @@
-"""The ESUN switch's idle latency, and the header engine's area and clock rate."""
+"""The ESUN switch's idle latency."""
 
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
@@ -12,16 +11,14 @@ from unittest import mock
 import cocotb
 from cocotb.triggers import ClockCycles
 
-from podlink.esun import EsunEngine, EsunEngineConfig, EsunSwitch, EsunSwitchConfig
+from podlink.esun import EsunSwitch, EsunSwitchConfig
 from podlink.esun.header import MAC_BASE
-from podlink_boards.synth import synth
 from podlink_sim.cocotb import PacketSink, PacketSource, bench_parameters, run_bench, start
 from podlink_sim.codecs import EsunFrame, append_fcs
 
 from .figures import Figure
 
 SIZES = (*range(64, 200), 1500, 4096, 4650)
-SEEDS = (1, 2, 3)
 
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
@@ -54,15 +51,5 @@ def latency() -> Figure:
     return Figure(what, worst, "cycles", at_most=16)
 
 
-def silicon() -> Iterator[Figure]:
-    name = "ESUN engine, 64 bits, ECP5"
-    runs = [synth(EsunEngine(EsunEngineConfig(width=64)), seed=seed) for seed in SEEDS]
-    fmax = median(run.fmax_mhz for run in runs)
-    yield Figure(f"{name}: clock rate, median of {len(SEEDS)} seeds", fmax, "MHz", at_least=156.25)
-    yield Figure(f"{name}: LUT4", runs[0].luts)
-    yield Figure(f"{name}: flip-flops", runs[0].flip_flops)
-
-
 def measure() -> Iterator[Figure]:
     yield latency()
-    yield from silicon()

@@ -1,10 +1,8 @@
 """Measures a core's area and clock rate, with Yosys and nextpnr."""
 
 import json
-import re
 import shutil
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,16 +10,16 @@ from tempfile import TemporaryDirectory
 from amaranth.back.rtlil import convert  # pyright: ignore[reportMissingImports]
 from amaranth.lib import wiring
 
-from podlink_flow import progress, tools
+from podlink_flow import progress
 from podlink_flow.errors import InputError, RunError
 from podlink_flow.export import to_verilog
 from podlink_flow.ports import flat_ports
 
+from . import toolchain
 from .harness import Harness
 from .targets import TARGETS, Target, constraint_file
 from .timing import critical_path
 
-MAX_SEED = 2**31 - 1
 _TOP = "podlink_core"
 
 
@@ -30,6 +28,7 @@ class Synthesis:
     """The area of a core alone, and the clock rate that it reaches between registers."""
 
     part: str
+    seed: int
     luts: int  # with those that serve as carry chains and as RAM
     flip_flops: int
     block_rams: int
@@ -47,30 +46,40 @@ def synth(
     The netlist and the tools' logs stay in ``directory`` if one is given. Raises ``RunError``,
     naming the resource, if the core does not fit.
     """
+    return synth_seeds(component, target, [seed], directory)[0]
+
+
+def synth_seeds(
+    component: wiring.Component,
+    target: str = "ecp5",
+    seeds: Sequence[int] = (1, 2, 3),
+    directory: Path | None = None,
+) -> list[Synthesis]:
+    """Like :func:`synth`, but synthesises once and then places and routes with each of ``seeds``.
+
+    nextpnr's log and report in ``directory`` are those of the last seed.
+    """
     if target not in TARGETS:
         raise InputError(f"target must be one of {', '.join(TARGETS)}, not {target!r}")
-    if not 1 <= seed <= MAX_SEED:
-        raise InputError(f"seed must be a whole number from 1 to {MAX_SEED}, not {seed!r}")
+    if not seeds:
+        raise InputError("seeds must hold at least one seed")
+    for seed in seeds:
+        toolchain.check_seed(seed)
     device = TARGETS[target]
     with TemporaryDirectory(prefix="podlink-") as temporary:
         folder = directory or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         cells = _synthesise(component, device, folder)
-        report = _place_and_route(device, seed, folder)
-    if not report["fmax"]:
-        raise RunError("nextpnr found no path between registers")
-    return Synthesis(
-        part=device.part,
-        **{name: resource.used_by(cells) for name, resource in device.resources.items()},
-        cells=cells,
-        fmax_mhz=round(min(clock["achieved"] for clock in report["fmax"].values()), 2),
-        critical_path=critical_path(report),
-    )
+        return [_place_and_route(device, cells, seed, folder) for seed in seeds]
+
+
+def median_run(runs: Sequence[Synthesis]) -> Synthesis:
+    """The run with the median clock rate; of two in the middle, the slower."""
+    return sorted(runs, key=lambda run: run.fmax_mhz)[(len(runs) - 1) // 2]
 
 
 def _synthesise(component: wiring.Component, device: Target, folder: Path) -> dict[str, int]:
     """Writes the netlist of the core in its harness, and returns the core's cells."""
-    yosys = tools.find("yosys")
     progress.step("synthesising")
     (folder / "core.v").write_text(to_verilog(component, _TOP))
     harness = Harness(_TOP, flat_ports(component))
@@ -90,10 +99,9 @@ def _synthesise(component: wiring.Component, device: Target, folder: Path) -> di
         f"{flow} -run map_ffram: -json netlist.json",
         count,
     ]
-    (folder / "synth.ys").write_text("\n".join(script) + "\n")
     (folder / "cells.json").unlink(missing_ok=True)
     try:
-        tools.run([yosys, "-q", "-l", "yosys.log", "synth.ys"], folder)
+        toolchain.yosys(script, folder)
     finally:
         if (folder / "cells.json").exists():
             _check_fit(device, _cells(folder, _TOP), _cells(folder, "harness"))
@@ -117,29 +125,20 @@ def _check_fit(device: Target, core: Mapping[str, int], harness: Mapping[str, in
             ) from None
 
 
-def _place_and_route(device: Target, seed: int, folder: Path) -> dict:
-    """Runs nextpnr and returns its report."""
-    progress.step(f"placing and routing on {device.part}")
+def _place_and_route(
+    device: Target, cells: Mapping[str, int], seed: int, folder: Path
+) -> Synthesis:
+    progress.step(f"placing and routing on {device.part}, seed {seed}")
     shutil.copyfile(constraint_file(device.constraints), folder / device.constraints)
-    # The package's own script is on PATH only in an activated environment.
-    name = f"nextpnr_{device.family}"
-    launcher = f"import sys, yowasp_{name} as y; sys.exit(y.run_{name}(sys.argv[1:]))"
-    options = [*device.options, device.constraints, "--json", "netlist.json", "--seed", str(seed)]
-    options += ["--timing-allow-fail", "--report", "report.json", "--quiet", "--log", "nextpnr.log"]
-    try:
-        tools.run([sys.executable, "-P", "-c", launcher, *options], folder, name="nextpnr")
-    except RunError:
-        _check_placement(device, folder / "nextpnr.log")
-        raise
-    return json.loads((folder / "report.json").read_text())
-
-
-def _check_placement(device: Target, log: Path) -> None:
-    """Names the resource if nextpnr ran out of one, which packing can cause after Yosys fitted."""
-    text = log.read_text(errors="replace") if log.exists() else ""
-    for cell, used, available in re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", text):
-        if int(used) > int(available):
-            raise RunError(
-                f"the core does not fit: with its harness it needs {int(used):,} {cell} cells, "
-                f"and {device.part} has {int(available):,}"
-            ) from None
+    options = [*device.options, device.constraints, "--json", "netlist.json"]
+    report = toolchain.nextpnr(device.family, options, folder, seed)
+    if not report["fmax"]:
+        raise RunError("nextpnr found no path between registers")
+    return Synthesis(
+        part=device.part,
+        seed=seed,
+        **{name: resource.used_by(cells) for name, resource in device.resources.items()},
+        cells=cells,
+        fmax_mhz=round(min(clock["achieved"] for clock in report["fmax"].values()), 2),
+        critical_path=critical_path(report),
+    )

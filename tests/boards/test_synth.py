@@ -4,12 +4,15 @@ import pytest
 from amaranth.hdl import Module
 from amaranth.lib.wiring import In, Out
 
+from benchmarks import ecp5
+from benchmarks.__main__ import discover, select
 from podlink.lib.ram import Ram
-from podlink_boards import synth as flow
-from podlink_boards.synth import synth
+from podlink_boards import toolchain
+from podlink_boards.synth import synth, synth_seeds
 from podlink_boards.targets import TARGETS
 from podlink_cli.main import main
-from podlink_flow.errors import RunError
+from podlink_flow import catalogue
+from podlink_flow.errors import InputError, RunError
 
 from ..flow.test_export import Shell
 
@@ -38,8 +41,13 @@ def test_area_is_the_cores_alone_and_nothing_is_optimised_away(tmp_path):
 
 
 def test_the_command_reports_the_four_figures(capsys):
-    assert main(["synth", "crc32", "--set", "width=8", "--target", "ecp5", "--json"]) == 0
-    result = json.loads(capsys.readouterr().out)
+    seeds = ["--seed", "7", "--seed", "2"]
+    assert main(["synth", "crc32", "--set", "width=8", "--target", "ecp5", *seeds, "--json"]) == 0
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    assert err.count("synthesising") == 1
+    assert [run["seed"] for run in result["runs"]] == [7, 2]
+    assert result["fmax_mhz"] == min(run["fmax_mhz"] for run in result["runs"])
     assert min(result["luts"], result["flip_flops"]) >= 32
     assert result["block_rams"] == 0
     assert result["fmax_mhz"] > 100
@@ -59,4 +67,21 @@ def test_a_resource_that_runs_out_in_placement_is_named(tmp_path):
         "Info: \t        TRELLIS_COMB:   90210/  83640   107%\n"
     )
     with pytest.raises(RunError, match="needs 90,210 TRELLIS_COMB cells"):
-        flow._check_placement(TARGETS["ecp5"], log)
+        toolchain._check_placement(log)
+
+
+@pytest.mark.parametrize("seeds", [[], [1, 0], [2**31], ["1"]])
+def test_bad_seeds_are_refused_before_synthesis(seeds, tmp_path):
+    with pytest.raises(InputError, match="seed"):
+        synth_seeds(Ram(8, 8), seeds=seeds, directory=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_benchmark_has_every_core_and_each_can_be_chosen():
+    known = discover()
+    assert list(select(known, "ecp5")) == [f"ecp5.{core}" for core in catalogue.CORES]
+    assert list(select(known, "ecp5.crossbar")) == ["ecp5.crossbar"]
+    assert list(select(known, "crossbar")) == ["crossbar"]
+    for core, goal in ecp5.GOALS.items():
+        if core in catalogue.CORES:
+            catalogue.find(core).config_class(**goal.settings)

@@ -14,20 +14,30 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("core", metavar="CORE", help=", ".join(catalogue.CORES))
     add_set_option(parser, "width=64")
     parser.add_argument("--target", choices=TARGETS, default="ecp5", help="the kind of FPGA")
-    parser.add_argument("--seed", type=int, default=1, metavar="N", help="the placer's seed")
+    parser.add_argument(
+        "--seed",
+        type=int,
+        action="append",
+        metavar="N",
+        help="the placer's seed, by default 1; repeat it for the median of several",
+    )
     parser.add_argument(
         "-o", "--output", type=Path, metavar="DIR", help="keep the netlist and the logs there"
     )
 
 
 def execute(args: Namespace) -> Outcome:
-    from podlink_boards.synth import synth
+    from podlink_boards.synth import median_run, synth_seeds
 
     component = catalogue.build(args.core, dict(args.settings))
-    result = synth(component, args.target, args.seed, args.output)
-    lines = [f"{args.core} on {result.part}, seed {args.seed}"]
+    runs = synth_seeds(component, args.target, args.seed or [1], args.output)
+    result = median_run(runs)
+    lines = [f"{args.core} on {result.part}, seed {result.seed}"]
     for name, resource in TARGETS[args.target].resources.items():
         lines.append(f"  {resource.label:<12}{getattr(result, name):>8,} of {resource.available:,}")
-    lines += [f"  {'Fmax':<12}{result.fmax_mhz:>8.1f} MHz", "", "Critical path:"]
-    data = {"ok": True, "core": args.core, "seed": args.seed, **asdict(result)}
-    return Outcome(data, [*lines, result.critical_path])
+    lines.append(f"  {'Fmax':<12}{result.fmax_mhz:>8.1f} MHz")
+    if len(runs) > 1:
+        lines[-1] += ", the median of " + ", ".join(f"{run.fmax_mhz:.1f}" for run in runs)
+    rates = [{"seed": run.seed, "fmax_mhz": run.fmax_mhz} for run in runs]
+    data = {"ok": True, "core": args.core, **asdict(result), "runs": rates}
+    return Outcome(data, [*lines, "", "Critical path:", result.critical_path])
