@@ -49,7 +49,9 @@ class Bench:
     def send(self, source, dest, beats=1, cls=0):
         lanes = self.config.width // 8
         data = random.randbytes(beats * lanes - random.randrange(lanes))
-        packet = Packet(data, bad=random.random() < 0.2)
+        bits = self.config.sideband_bits
+        header = {"sideband": random.getrandbits(bits)} if bits else {}
+        packet = Packet(data, random.random() < 0.2, header)
         sideband = {"cls": cls} if self.config.classes > 1 else {}
         self.sources[source].send(packet, tdest=dest, **sideband)
         if dest in self.ports and cls in self.classes:
@@ -80,7 +82,8 @@ class Bench:
         for n in self.ports:
             for packet in self.arrived(n):
                 flow = packet.sideband["tid"], n, packet.sideband.get("cls", 0)
-                seen[flow].append(Packet(packet.data, packet.bad))
+                header = {k: v for k, v in packet.sideband.items() if k == "sideband"}
+                seen[flow].append(Packet(packet.data, packet.bad, header))
             assert not any(self.held(n, cls) or self.backlog(n, cls) for cls in self.classes)
         assert seen == self.expected
         assert self.pin("counters_drop_no_port") == self.dropped

@@ -16,6 +16,7 @@ from podlink.crossbar import CrossbarConfig
         ("classes", 0),
         ("max_packet_beats", 0),
         ("park_cycles", 0),
+        ("sideband_bits", 513),
     ],
 )
 def test_a_bad_value_is_refused_by_name(field, value):

@@ -293,7 +293,10 @@ BENCHES = {
         "any|roomy|classes",
         CrossbarConfig(ports=5, width=16, buffer_beats=37, classes=2, max_packet_beats=9),
     ),
-    "wide": ("any", CrossbarConfig(ports=2, width=512, buffer_beats=7, classes=3)),
+    "wide": (
+        "any",
+        CrossbarConfig(ports=2, width=512, buffer_beats=7, classes=3, sideband_bits=70),
+    ),
 }
 
 

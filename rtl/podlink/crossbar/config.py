@@ -20,6 +20,7 @@ class CrossbarConfig:
     classes: int = 1  # traffic classes; 1 to 4
     max_packet_beats: int = 73  # `i_stop` is high while a class has less room than this
     park_cycles: int = 32  # an input turns to other outputs once a packet has stood this long
+    sideband_bits: int = 0  # carried beside every beat, as for a header; 0 to 512
 
     def __post_init__(self) -> None:
         check_range(self, "ports", 2, 16)
@@ -28,6 +29,7 @@ class CrossbarConfig:
         check_range(self, "classes", 1, 4)
         check_range(self, "max_packet_beats", 1, 32768)
         check_range(self, "park_cycles", 1, 65535)
+        check_range(self, "sideband_bits", 0, 512)
 
     @property
     def port_bits(self) -> int:
@@ -58,15 +60,22 @@ class CrossbarConfig:
         return data.StructLayout(dict.fromkeys(fields, self.flows))
 
     @property
+    def beat(self) -> data.StructLayout:
+        """What crosses unchanged from an input to an output."""
+        return beat_layout(self.width, **self._sideband)
+
+    @property
     def bus(self) -> data.StructLayout:
         """What an input shows to all outputs: the beat it has read, and news of its queues."""
-        return data.StructLayout(
-            {"beat": beat_layout(self.width), "waiting": self.flows, "arrived": self.flows}
-        )
+        return data.StructLayout({"beat": self.beat, "waiting": self.flows, "arrived": self.flows})
 
     def packets(self, port_field: str) -> stream.Signature:
         """The stream of an input (``"dest"``) or of an output (``"source"``)."""
-        sideband: dict[str, Any] = {port_field: self.port_bits}
+        fields: dict[str, Any] = {**self._sideband, port_field: self.port_bits}
         if self.classes > 1:
-            sideband["cls"] = index_bits(self.classes)
-        return packets(self.width, **sideband)
+            fields["cls"] = index_bits(self.classes)
+        return packets(self.width, **fields)
+
+    @property
+    def _sideband(self) -> dict[str, Any]:
+        return {"sideband": self.sideband_bits} if self.sideband_bits else {}

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from podlink.lib.bits import view
 from podlink.lib.ram import Ram
 from podlink.lib.slot_pool import SlotPool
-from podlink.lib.stream import Stream, beat_layout, fire, first_beat
+from podlink.lib.stream import Stream, fire, first_beat
 
 from .config import CrossbarConfig
 from .queues import Queues
@@ -110,7 +110,7 @@ class Ingress(wiring.Component):
 
     def _store(self, m: Module, queues: Queues) -> Value:
         """Writes the pushed beat to its cell, and returns the popped one."""
-        layout = beat_layout(self.config.width)
+        layout = self.config.beat
         m.submodules.beats = ram = Ram(layout, self.config.cells)
         m.d.comb += [
             ram.write.en.eq(fire(self.i)),
