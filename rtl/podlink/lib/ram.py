@@ -15,6 +15,7 @@ class Ram(wiring.Component):
     Latency: ``read[n].data`` follows ``read[n].addr`` by 1 cycle, and holds while ``en`` is low.
     ``en`` is high unless driven. Reading the word that is being written gives undefined data,
     unless the RAM is ``transparent``: then logic outside the array returns the new word.
+    With ``lanes``, ``write.en`` has a bit for each of that many equal parts of a word.
     Reset: none. A word is undefined until it is written.
     """
 
@@ -22,13 +23,15 @@ class Ram(wiring.Component):
     read: Any
 
     def __init__(
-        self, shape: Any, depth: int, *, readers: int = 1, transparent: bool = False
+        self, shape: Any, depth: int, *, readers: int = 1, transparent: bool = False, lanes: int = 1
     ) -> None:
+        if transparent and lanes > 1:
+            raise ValueError("a transparent RAM is written in whole words")
         self.width = Shape.cast(shape).width
         self.depth = max(2, depth)
         self.transparent = transparent
         addr = Out(index_bits(depth))
-        write = wiring.Signature({"en": Out(1), "addr": addr, "data": Out(shape)})
+        write = wiring.Signature({"en": Out(lanes), "addr": addr, "data": Out(shape)})
         read = wiring.Signature({"en": Out(1, init=1), "addr": addr, "data": In(shape)})
         super().__init__({"write": In(write), "read": In(read).array(readers)})
 
@@ -37,7 +40,8 @@ class Ram(wiring.Component):
         m.submodules.array = array = memory.Memory(
             shape=self.width, depth=self.depth, init=[], attrs={"no_rw_check": "1"}
         )
-        write = array.write_port()
+        lanes = len(self.write.en)
+        write = array.write_port(granularity=self.width // lanes if lanes > 1 else None)
         m.d.comb += [
             write.en.eq(self.write.en),
             write.addr.eq(self.write.addr),
