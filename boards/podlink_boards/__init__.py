@@ -1,1 +1,1 @@
-"""The synthesis flow."""
+"""The synthesis flow, and the designs that it builds for FPGA boards."""

@@ -72,6 +72,17 @@ class Core:
             if isinstance(field.default, int | str)
         }
 
+    def build(self, label: str, settings: Mapping[str, object] | None = None) -> Any:
+        """The component with these ``settings``. Errors call it ``label``."""
+        parameters, settings = self.parameters(), settings or {}
+        for key in settings:
+            check_known(key, parameters, f"{label} has no parameter")
+        try:
+            values = {key: parameters[key].parse(value) for key, value in settings.items()}
+            return self.component_class(self.config_class(**values))
+        except ValueError as error:
+            raise plugins.blame(error) or InputError(f"{label}: {error}") from error
+
 
 CORES = {
     "crc32": Core("podlink.lib.crc", "Crc32", "The Ethernet CRC-32 of each packet"),
@@ -88,24 +99,17 @@ if find_spec("podlink.ualink"):  # the library works with that package deleted
 
 def find(core: str) -> Core:
     """The core of that name. Raises ``InputError`` with the nearest known one if there is none."""
-    _check_known(core, CORES, "there is no core")
+    check_known(core, CORES, "there is no core")
     return CORES[core]
 
 
 def build(core: str, settings: Mapping[str, object] | None = None) -> Any:
     """The component of ``core``. Each value of ``settings`` may be text, as ``--set`` gives it."""
-    entry, settings = find(core), settings or {}
-    parameters = entry.parameters()
-    for key in settings:
-        _check_known(key, parameters, f"{core} has no parameter")
-    try:
-        values = {key: parameters[key].parse(value) for key, value in settings.items()}
-        return entry.component_class(entry.config_class(**values))
-    except ValueError as error:
-        raise plugins.blame(error) or InputError(f"{core}: {error}") from error
+    return find(core).build(core, settings)
 
 
-def _check_known(name: str, known: Collection[str], complaint: str) -> None:
+def check_known(name: str, known: Collection[str], complaint: str) -> None:
+    """Raises ``InputError``, with the nearest of the ``known`` names, unless ``name`` is one."""
     if name not in known:
         nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
         raise InputError(

@@ -1,0 +1,1 @@
+"""The designs of ``podlink build``. ``podlink_boards.boards`` lists them."""
