@@ -39,9 +39,17 @@ async def matches_a_queue_in_every_cycle(dut, stall):
     assert delivered > 100
 
 
-@pytest.mark.parametrize(("depth", "staged"), [(2, False), (8, True)])
-def test_fifo(tmp_path, depth, staged):
-    run_bench(Fifo(16, depth, staged=staged), __name__, tmp_path, parameters=(depth, staged))
+@pytest.mark.parametrize(
+    ("depth", "staged", "registered"), [(2, False, False), (8, True, False), (4, False, True)]
+)
+def test_fifo(tmp_path, depth, staged, registered):
+    fifo = Fifo(16, depth, staged=staged, registered=registered)
+    run_bench(fifo, __name__, tmp_path, parameters=(depth, staged))
+
+
+def test_a_staged_fifo_cannot_be_registered():
+    with pytest.raises(ValueError, match="both staged and registered"):
+        Fifo(16, 4, staged=True, registered=True)
 
 
 def test_skid_buffer(tmp_path):

@@ -8,11 +8,12 @@ from amaranth.lib.wiring import In, Out
 
 from podlink.lib.bits import encode_one_hot
 from podlink.lib.fifo import Fifo
+from podlink.lib.levels import step
 from podlink.lib.stream import Stream, fire, first_beat, forward
 
 from .config import LEVEL_BITS, CrossbarConfig
 from .ingress import READ_CYCLES
-from .vectors import by_class, delayed, step, union
+from .vectors import by_class, delayed, union
 from .watch import Watch
 
 FIFO_BEATS = 8

@@ -7,13 +7,14 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from podlink.lib.bits import view
+from podlink.lib.levels import step
 from podlink.lib.ram import Ram
 from podlink.lib.slot_pool import SlotPool
 from podlink.lib.stream import Stream, fire, first_beat
 
 from .config import CrossbarConfig
 from .queues import Queues
-from .vectors import by_class, delayed, step
+from .vectors import by_class, delayed
 
 READ_CYCLES = 2
 """From ``serve`` to the beat on ``bus``: the RAM, then a register, since its output is slow."""

@@ -13,10 +13,11 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from podlink.lib.bits import index_bits, view
+from podlink.lib.levels import step
 from podlink.lib.ram import Ram
 
 from .config import CrossbarConfig
-from .vectors import select, step
+from .vectors import select
 
 STRANDS = 4
 

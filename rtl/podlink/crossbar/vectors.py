@@ -28,12 +28,6 @@ def by_class(flows: Value, ports: int) -> list[Value]:
     return [flows[start : start + ports] for start in range(0, len(flows), ports)]
 
 
-def step(m: Module, level: Signal, *, up: Value, down: Value) -> None:
-    """Counts ``level`` up and down. ``up`` may settle late: it does not pass through the adder."""
-    with m.If(up != down):
-        m.d.sync += level.eq(level + Mux(down, -1, 1))
-
-
 def delayed(m: Module, value: Value, cycles: int, name: str) -> Value:
     """``value`` as it was ``cycles`` ago; zero after reset."""
     for stage in range(cycles):

@@ -89,6 +89,12 @@ class Invariants:
         entries = [self._wire(words[(tail - level + k)[: len(tail)]]) for k in range(depth)]
         shown = Value.cast(fifo.part.o.payload) == entries[0]
         self.claim("a FIFO shows its oldest entry", level <= depth, implies(level, shown))
+        self.claim(
+            "a FIFO's counts agree",
+            fifo.head == (tail - level)[: len(tail)],
+            fifo.part.o.valid == (level != 0),
+            fifo.part.i.ready == (level != depth),
+        )
         return [(level > k, entry) for k, entry in enumerate(entries)]
 
     def _input(self, n, ingress):
