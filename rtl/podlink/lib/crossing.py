@@ -46,7 +46,8 @@ class Crossing(wiring.Component):
         m.submodules.reader = DomainRenamer(self.o_domain)(reader)
 
         # AsyncFIFO's reset makes its Gray pointers jump, so only the handshake may apply it.
-        m.domains.clearable = clearable = ClockDomain(local=True)
+        clearable: Any = ClockDomain("clearable", local=True)
+        m.domains += clearable
         m.d.comb += [clearable.clk.eq(ClockSignal(self.i_domain)), clearable.rst.eq(self._agree(m))]
         m.submodules.fifo = fifo = AsyncFIFO(
             width=Shape.cast(self.shape).width,

@@ -107,7 +107,7 @@ class Ksz9031Manager(wiring.Component):
 
         asked = Signal()
         m.d.sync += asked.eq(fire(mdio.i) | asked & ~mdio.o.valid)
-        answer = mdio.o.p
+        answer: Any = mdio.o.p
 
         def access(register: Any, value: Any = None) -> Any:
             """Reads or writes once, in this state. The block that it opens sees the answer."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from amaranth.hdl import ClockDomain, DomainRenamer, Module, ResetSignal, Signal
+from amaranth.hdl import ClockDomain, ClockSignal, DomainRenamer, Module, ResetSignal, Signal
 from amaranth.lib import wiring
 from amaranth.lib.cdc import ResetSynchronizer
 from amaranth.lib.wiring import In, Out
@@ -70,8 +70,8 @@ class RgmiiMac(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         for name, clock in (("tx", self.tx_clk), ("rx", self.rx_clk)):
-            m.domains += (domain := ClockDomain(name, local=True))
-            m.d.comb += domain.clk.eq(clock)
+            m.domains += ClockDomain(name, local=True)
+            m.d.comb += ClockSignal(name).eq(clock)
             m.submodules[f"{name}_reset"] = ResetSynchronizer(ResetSignal(), domain=name)
         self._transmit(m)
         self._receive(m)
