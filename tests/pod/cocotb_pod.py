@@ -31,7 +31,7 @@ from podlink_sim.cocotb import (
 )
 from podlink_sim.memory import Memory
 from podlink_sim.pod import Scenario
-from podlink_sim.pod.ethernet_pod import ethernet_pod
+from podlink_sim.pod.ethernet_pod import build_pod
 from podlink_sim.pod.runner import prepare
 from podlink_sim.pod.timing import Timing
 
@@ -46,7 +46,7 @@ class FlatPod(wiring.Component):
     """The components of a pod side by side, with all their ports."""
 
     def __init__(self, scenario):
-        self.components = ethernet_pod(scenario, 1, capture=False).components
+        self.components = build_pod(scenario, 1, capture=False).components
         super().__init__({name: Out(part.signature) for name, part in self.components.items()})
         vars(self).update(self.components)  # each is its own interface
 

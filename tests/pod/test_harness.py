@@ -143,6 +143,20 @@ def test_a_damaged_ordered_set_is_dropped():
     assert received(noisy, "wrong_sets") == 0
 
 
+@pytest.mark.parametrize("up_ns", [100.2, 131, 137])
+def test_an_outage_lasts_its_cycles_and_loses_whole_frames_after_it(up_ns):
+    settings = {**LONG, "outage.xpu": 0, "outage.down_ns": 100, "outage.up_ns": up_ns}
+    observed = observe(settings, frame_bytes=640, send_sets=1)
+    assert received(observed, "down_at") == observed.summary.totals["start"] + 100
+    assert received(observed, "down") == np.ceil(up_ns) - 100
+    assert received(observed, "beats_while_down") == 0
+    assert received(observed, "beats_since_down") == 10
+
+
+def test_an_outage_spares_the_other_links():
+    assert received(observe({"outage.xpu": 1, "workload.count": 5}), "down") == 0
+
+
 def test_a_frame_that_runs_dry_ends_the_run():
     problems = observe({}, frame_bytes=200, run_dry=1).summary.problems
     assert problems == ["a frame ran dry on xpu0.m_phy after 64 bytes"]

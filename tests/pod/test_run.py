@@ -162,6 +162,20 @@ def test_bit_errors_fail_transactions_and_corrupt_nothing(capsys, rate):
     assert min(result["bit_errors"], result["drops"]) > 0
 
 
+def test_an_outage_fails_only_the_transactions_of_its_link(tmp_path):
+    settings = {"outage.xpu": 3, "outage.down_ns": 900, "workload.outstanding": 32}
+    result = run(None, settings | {"workload.count": 300}, log=tmp_path / "log.csv")
+    assert (result.problems, list(result.statuses)) == ([], ["undeliverable"])
+    for row in csv.DictReader((tmp_path / "log.csv").read_text().splitlines()):
+        assert row["status"] == "ok" or "3" in (row["xpu"], row["target"])
+
+
+def test_an_outage_of_a_quiet_link_harms_nothing():
+    outage = {"outage.xpu": 1, "outage.down_ns": 1000, "outage.up_ns": 2000}
+    assert good_run(outage, pattern="pair", count=2, load=0.001).cycles > 5000
+    assert "before the outage began" in good_run(outage, count=1).notes[0]
+
+
 def test_no_output_of_any_part_follows_an_input(monkeypatch):
     simulate = runner.simulate
     once = good_run(op="mixed", count=300)
@@ -175,6 +189,7 @@ def test_no_output_of_any_part_follows_an_input(monkeypatch):
         (["--set", "link.dealy_ns=5"], "the nearest known one is link.delay_ns"),
         (["--set", "workload.trace=none.csv"], "cannot read the trace"),
         (["--log", EXAMPLES / "none" / "log.csv"], "cannot write the log"),
+        (["--flits", "flits.txt"], "--pcap records that fabric's traffic"),
         (["--pcap", EXAMPLES], "cannot write the capture"),
         (["--log", "same", "--pcap", "same"], "that is the capture"),
     ],

@@ -86,6 +86,12 @@ def test_reads_files_as_people_save_them(load, content):
         ("[workload]\ntrace = 3", r"line 2: workload.trace must be the name of a file, not 3"),
         ("[workload]\ncount = 6e6", r"line 2: workload.count must be at most 5000000 with 4"),
         ("[workload]\npattern = 'pointer-chase'\nsize = 4", r"line 3: .* holds a pointer"),
+        ("[pod]\nxpu = 2", r"line 2: unknown key 'pod.xpu'; .* pod.xpus$"),
+        ("[outage]\ndown_ns = 5", r"line 2: an outage needs outage.xpu"),
+        ("[outage]\nxpu = 4", r"line 2: outage.xpu must be from 0 to 3 in this pod, not 4"),
+        ("[outage]\nxpu = 1\nup_ns = 0", r"line 3: outage.up_ns must be later .* stays down"),
+        ("[outage]\nxpu = 1\ndown_ns = -1", r"line 3: outage.down_ns must be a number from 0"),
+        ("[pod]\nfabric = [1]", r"line 2: pod.fabric must be .*'esun'"),
         ("format = 2", r"line 1: format must be 1, not 2"),
         ("[pod]\nfabric = esun", r"line 2: not valid TOML .* 'fabric = esun'"),
         ("[pod", r"line 1: not valid TOML"),
@@ -105,7 +111,7 @@ def test_refusals_name_the_file_the_line_and_what_is_allowed(load, content, mess
 @pytest.mark.parametrize(
     "setting",
     [
-        *(f"pod.fabric={name}" for name in "ufh udp sue sue-lite ualoe ualink rdma".split()),
+        *(f"pod.fabric={name}" for name in "ufh udp sue sue-lite ualoe rdma".split()),
         *(f"workload.pattern={name}" for name in ("all-reduce", "all-gather", "reduce-scatter")),
         *("pod.rails=4", "switch.tiers=2", "link.flow_control=pfc", "link.retry=true"),
         *("link.short_gap=true", "transport.retransmit=true", "transport.ack=delivery"),
@@ -132,7 +138,7 @@ def test_a_trace_is_relative_to_its_scenario(load, tmp_path):
     scenario = load("[workload]\npattern = 'trace'\ntrace = 'Ops.csv'")
     assert scenario.workload.trace == tmp_path / "Ops.csv"
     assert "workload.count" in scenario.ignored
-    assert Scenario().ignored == ["link.replay_bytes"]
+    assert Scenario().ignored == ["link.replay_bytes", "switch.virtual_pods"]
 
 
 def test_a_missing_file_is_named(tmp_path):

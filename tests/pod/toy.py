@@ -18,6 +18,7 @@ from podlink_sim.pod.pod import Pod, line
 WIDTH = 512
 LANES = WIDTH // 8
 COUNTERS = ("beats", "first_beat_at", "sets", "wrong_sets", "sets_in_head", "sets_in_tail", "ones")
+COUNTERS += ("down", "down_at", "beats_while_down", "beats_since_down")
 
 
 class Toy(wiring.Component):
@@ -35,6 +36,7 @@ class Toy(wiring.Component):
                 "phy_i": In(packets(WIDTH, always_ready=True)),
                 "ctl_o": Out(stream.Signature(64)),
                 "ctl_i": In(stream.Signature(64, always_ready=True)),
+                "phy_down": In(1),
                 "frame_bytes": In(16),  # 0 for no frames
                 "send_sets": In(1),
                 "run_dry": In(1),
@@ -87,6 +89,13 @@ class Toy(wiring.Component):
         count(m, counters.beats, self.phy_i.valid)
         count(m, counters.ones, self.phy_i.valid & self.phy_i.p.data.any())
         count(m, counters.first_beat_at, (counters.beats == 0) & ~self.phy_i.valid)
+        count(m, counters.down, self.phy_down)
+        count(m, counters.down_at, (counters.down == 0) & ~self.phy_down)
+        count(m, counters.beats_while_down, self.phy_down & (self.phy_i.valid | self.ctl_i.valid))
+        ends_first = (counters.down != 0) & self.phy_i.valid & self.phy_i.p.last
+        whole = Signal()  # a frame has ended since the outage
+        m.d.sync += whole.eq(whole | ends_first)
+        count(m, counters.beats_since_down, (counters.down != 0) & self.phy_i.valid & ~whole)
         count(m, counters.sets, self.ctl_i.valid)
         count(m, counters.wrong_sets, self.ctl_i.valid & self.ctl_i.payload.any())
         count(m, counters.sets_in_head, self.ctl_i.valid & (beats > 0) & (beats < 3))
@@ -98,7 +107,7 @@ def toy_pod(scenario, **inputs):
     toys = {"xpu0": Toy(), "xpu1": Toy()}
     wires = []
     for near, far in ("xpu0", "xpu1"), ("xpu1", "xpu0"):
-        wires.append(wire(scenario, f"{near}.m", f"{far}.s", capture=True))
+        wires.append(wire(scenario, 0, f"{near}.m", f"{far}.s", f"{far}.phy_down", capture=True))
         for port in flat_ports(toys[near]):
             if port.is_input and port.name.split("_")[1:2] in (["ask"], ["answer"]):
                 other = {"s": "m", "m": "s"}[port.name[0]] + port.name[1:]

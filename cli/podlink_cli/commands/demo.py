@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from . import Outcome
-from .run import add_run_options
+from .run import add_run_options, output_files
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,5 +14,5 @@ def execute(args: Namespace) -> Outcome:
     from podlink_sim.pod import demo
     from podlink_sim.pod.report import explanation
 
-    result = demo(dict(args.settings), pcap=args.pcap, log=args.log, waves=args.waves)
+    result = demo(dict(args.settings), **output_files(args))
     return Outcome(result.as_dict(), explanation(result), result.ok)

@@ -1,14 +1,23 @@
 """The Ethernet pod: a SUE-T port for each XPU, round one ESUN switch."""
 
+from pathlib import Path
+
+import numpy as np
+
 from podlink.esun import LinkedSwitch, LinkedSwitchConfig
 from podlink.suet import SuetPort, SuetPortConfig
+from podlink_sim.capture import write_pcap
 
-from .pod import Pod, agent_seed, line
+from .pod import Pod, cable, line
+from .records import rows
 from .scenario import Scenario
+from .simulate import Observed
 from .timing import Timing
 
 PEERS = 16
 """The same in every pod, so that pods of any size share one compiled port."""
+
+_MAC_CONTROL = b"\x88\x08"
 
 
 def port_config(scenario: Scenario) -> SuetPortConfig:
@@ -37,15 +46,16 @@ def switch_config(scenario: Scenario) -> LinkedSwitchConfig:
     )
 
 
-def ethernet_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
+def build_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
     """The pod of ``scenario``, whose XPUs together have up to ``in_flight`` transactions open."""
     xpus = range(scenario.pod.xpus)
     timeout = Timing(scenario).timeout(in_flight)
     ports = {f"xpu{n}": SuetPort(port_config(scenario)) for n in xpus}
     wires = []
     for n in xpus:
-        wires.append(wire(scenario, f"xpu{n}.m", f"switch.s{n:02}", capture=capture))
-        wires.append(wire(scenario, f"switch.m{n:02}", f"xpu{n}.s"))
+        inward = f"xpu{n}.m", f"switch.s{n:02}", f"switch.phy_down{n:02}"
+        wires.append(wire(scenario, n, *inward, capture=capture))
+        wires.append(wire(scenario, n, f"switch.m{n:02}", f"xpu{n}.s", f"xpu{n}.phy_down"))
     return Pod(
         components={**ports, "switch": LinkedSwitch(switch_config(scenario))},
         ties={f"xpu{n}.xpu": n for n in xpus} | {f"xpu{n}.timeout": timeout for n in xpus},
@@ -55,20 +65,27 @@ def ethernet_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
     )
 
 
-def wire(scenario: Scenario, source: str, sink: str, *, capture: bool = False) -> str:
-    """One direction of a link. A slower switch is a longer way in for frames."""
-    timing = Timing(scenario)
+def wire(
+    scenario: Scenario, xpu: int, source: str, sink: str, no_signal: str, *, capture: bool = False
+) -> str:
+    """One direction of an XPU's link. A slower switch is a longer way in for frames."""
     extra_ns = scenario.switch.extra_latency_ns if sink.startswith("switch") else 0
     return line(
         "ethernet_wire",
-        source=source,
+        **cable(scenario, xpu, source),
         sink=sink,
-        cycle_ticks=timing.cycle_ticks,
-        byte_ticks=timing.byte_ticks,
-        delay_ticks=timing.ticks(scenario.link.delay_ns),
-        frame_delay_ticks=timing.ticks(extra_ns),
-        bit_error_rate=scenario.link.bit_error_rate,
-        seed=agent_seed(scenario.seed, source),
-        from_xpu=source.startswith("xpu"),
+        no_signal=no_signal,
+        frame_delay_ticks=Timing(scenario).ticks(extra_ns),
         capture=capture,
     )
+
+
+def write_capture(path: Path, scenario: Scenario, observed: Observed) -> None:
+    """Writes the XPUs' frames in the order in which they began, without the links' own."""
+    timing = Timing(scenario)
+    order = np.argsort(observed.frames["cycle"], kind="stable")
+    frames = (
+        (round(timing.ns(cycle)), observed.seen(data, size))
+        for cycle, data, size in rows(observed.frames, order)
+    )
+    write_pcap(path, ((ns, frame) for ns, frame in frames if frame[12:14] != _MAC_CONTROL))

@@ -5,22 +5,16 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import numpy as np
-
 from podlink_flow.errors import InputError
-from podlink_sim.capture import write_pcap
 
 from .operations import NAMES, Operation
 from .records import FETCH, OK, READ, rows
 from .result import status_name
 from .simulate import Observed
-from .timing import Timing
 from .trace import COLUMNS
 from .workload import Workload
 
 LOG_COLUMNS = ("row", *COLUMNS, "status", "issue_cycle", "done_cycle")
-
-_MAC_CONTROL = b"\x88\x08"
 
 
 def check_writable(outputs: Mapping[str, Path | None], inputs: Mapping[str, Path | None]) -> None:
@@ -61,13 +55,3 @@ def _log_rows(workload: Workload, observed: Observed) -> Iterator[tuple[object, 
         name = NAMES[Operation(op, atomic, signed)]
         cycles = (cycle if cycle >= 0 else "" for cycle in (issued, done))
         yield row, xpu, name, target, hex(address), size, data, status, *cycles
-
-
-def write_capture(path: Path, timing: Timing, observed: Observed) -> None:
-    """Writes the XPUs' frames in the order in which they began, without the links' own."""
-    order = np.argsort(observed.frames["cycle"], kind="stable")
-    frames = (
-        (round(timing.ns(cycle)), observed.seen(data, size))
-        for cycle, data, size in rows(observed.frames, order)
-    )
-    write_pcap(path, ((ns, frame) for ns, frame in frames if frame[12:14] != _MAC_CONTROL))

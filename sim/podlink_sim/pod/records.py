@@ -42,6 +42,9 @@ EXTENT = _record(address="u8", data="u8", target="u4", size="u4")
 FRAME = _record(cycle="f8", data="u8", size="u8")
 """A frame that an XPU sent, and when its first byte left, in cycles since reset."""
 
+FLIT = _record(cycle="i8", data="u8", tap="u4", marks="u2", first="u2")
+"""A TL flit with its message bits, in cycles since reset. ``first`` follows the link coming up."""
+
 _CHUNK = 4096
 
 

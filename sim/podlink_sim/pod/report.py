@@ -15,6 +15,7 @@ def report(result: Result) -> str:
     rows = [
         ("pod", _pod(result.scenario)),
         ("workload", _workload(result.scenario)),
+        ("outage", _outage(result.scenario)),
         ("transactions", _transactions(result)),
         (
             "time",
@@ -23,7 +24,7 @@ def report(result: Result) -> str:
         ("goodput", f"{result.goodput_gbps:.4g} Gb/s per sender, {_share(result)} of line rate"),
         ("latency, ns", _latency(result.latency_ns)),
         ("in cycles", _latency(result.latency_cycles)),
-        ("wire", f"{result.frames:,} frames from XPUs, {_faults(result)}"),
+        ("wire", f"{result.frames:,} {result.scenario.fabric.units} from XPUs, {_faults(result)}"),
         ("counters", " ".join(f"{name}={n}" for name, n in result.counters.items())),
         ("ignored keys", ", ".join(result.ignored)),
         ("result", _verdict(result)),
@@ -47,8 +48,9 @@ def _wrap(text: str, first: str = "", rest: str = "") -> str:
 
 def _pod(scenario: Scenario) -> str:
     pod, link = scenario.pod, scenario.link
+    width = scenario.fabric.width or pod.width
     return (
-        f"{pod.xpus} XPUs over {pod.fabric}, {pod.width} bits at {pod.clock_mhz:.10g} MHz; "
+        f"{pod.xpus} XPUs over {pod.fabric}, {width} bits at {pod.clock_mhz:.10g} MHz; "
         f"links of {link.gbps:.10g} Gb/s and {link.delay_ns:.10g} ns"
     )
 
@@ -60,6 +62,14 @@ def _workload(scenario: Scenario) -> str:
         return f"the trace {keys.trace}, {load}"
     op = "read" if keys.pattern == "pointer-chase" else keys.op
     return f"{keys.pattern}, {keys.count:,} {op} transactions per sender, size {keys.size}, {load}"
+
+
+def _outage(scenario: Scenario) -> str:
+    keys = scenario.outage
+    if keys.xpu is None:
+        return ""
+    end = "on" if keys.up_ns is None else f"to {keys.up_ns:.10g} ns"
+    return f"the link of XPU {keys.xpu} is down from {keys.down_ns:.10g} ns {end}"
 
 
 def _transactions(result: Result) -> str:
@@ -93,14 +103,19 @@ def _verdict(result: Result) -> str:
         return f"FAILED: {result.mismatches:,} mismatches with the reference memory"
     if result.problems:
         return "FAILED: the run ended early"
-    cause = "; nothing resends a lost packet" if result.bit_errors or result.drops else ""
-    return f"FAILED: {result.failed:,} transactions ended with an error, with 0 mismatches{cause}"
+    failure = f"FAILED: {result.failed:,} transactions ended with an error, with 0 mismatches"
+    if result.scenario.outage.xpu is not None:
+        return f"{failure}; the scenario has an outage"
+    if result.counters.get("drop_denied"):
+        return f"{failure}; the switch denies routes between virtual pods"
+    return failure + "; nothing resends a lost packet" * bool(result.bit_errors or result.drops)
 
 
 def _picture(result: Result) -> str:
-    xpus = result.scenario.pod.xpus
+    xpus, fabric = result.scenario.pod.xpus, result.scenario.fabric
+    box = len(fabric.switch) + 2
     rows = [
-        f"  XPU {n:<2} memory - SUE-T - ESUN - link ====|{' ESUN switch' * (n == 0):13}|"
+        f"  XPU {n:<2} memory - {fabric.layers} ====|{fabric.switch * (n == 0):^{box}}|"
         for n in range(xpus)
     ]
     return "\n".join(rows)
@@ -116,10 +131,9 @@ def _meaning(result: Result) -> Iterator[str]:
     scenario = result.scenario
     yield (
         f"What happened: {scenario.pod.xpus} XPUs sent {result.issued:,} {_traffic(scenario)}. "
-        "Their SUE-T endpoints packed "
-        f"the commands and the answers into {result.frames:,} Ethernet frames, which crossed one "
-        "cut-through switch. The endpoints, the links and the switch were the exported Verilog, "
-        "simulated cycle by cycle."
+        f"{scenario.fabric.work.format(f'{result.frames:,}')} "
+        "The endpoints, the links and the switch were the exported Verilog, simulated cycle by "
+        "cycle."
     )
     if not result.ok:
         yield "Something went wrong; the result above says what."
@@ -130,8 +144,9 @@ def _meaning(result: Result) -> Iterator[str]:
         "returned byte and the final memory matched."
     )
     yield (
-        "How to read it: goodput counts payload alone. Headers, CRCs and gaps take the rest, and "
-        "weigh heavily on an atomic of a few bytes. Latency runs from a request to its response. "
+        f"How to read it: goodput counts payload alone. {scenario.fabric.overhead} take the rest, "
+        "and weigh heavily on an atomic of a few bytes. Latency runs from a request to its "
+        "response. "
         f"The fastest took {result.latency_ns.min:.0f} ns, of which {4 * scenario.link.delay_ns:g} "
         "were spent on the four wires there and back; the others also waited in queues."
     )

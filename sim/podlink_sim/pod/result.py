@@ -99,7 +99,7 @@ def summarize(
         latency_ns=Latency(*map(timing.ns, latency)),
         latency_cycles=Latency(*latency),
         bit_errors=summary.totals.get("bit_errors", 0),
-        link_replays=counters.get("link_replays", 0),
+        link_replays=counters.get("replays", 0),
         retransmits=counters.get("retransmits", 0),
         drops=sum(count for name, count in counters.items() if name.startswith("drop_")),
         cycles_per_second=summary.totals["cycles"] / max(summary.seconds, 1e-9),
@@ -112,11 +112,19 @@ def summarize(
         ignored=scenario.ignored,
         notes=[
             *workload.notes,
+            *_outage_notes(scenario, observed),
             f"Time is cycles at {scenario.pod.clock_mhz:.10g} MHz plus the stated delays. "
             "It is not a measurement of silicon.",
         ],
         scenario=scenario,
     )
+
+
+def _outage_notes(scenario: Scenario, observed: Observed) -> list[str]:
+    timing, last = Timing(scenario), int(observed.outcomes["done"].max())
+    if scenario.outage.xpu is None or not 0 <= last < timing.outage[0]:
+        return []
+    return [f"The workload ended after {timing.ns(last):.10g} ns, before the outage began."]
 
 
 def _percentiles(cycles: Any) -> list[int]:

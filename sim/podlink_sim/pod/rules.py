@@ -1,7 +1,7 @@
 """What a key of a scenario may hold."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +26,17 @@ class Rule:
     allowed: Callable[[], str]  # in words
     holds: Callable[[Any], bool]
     later: Callable[[Any], bool] = lambda value: False  # it is defined, but not built yet
+    optional: bool = False  # it may be None
 
-    def check(self, key: str, value: Any) -> None:
-        """Raises ``BadKeyError`` unless ``value`` is allowed."""
+    def check(self, key: str, value: Any, *, ignored: bool = False) -> None:
+        """Raises ``BadKeyError`` unless ``value`` is allowed, or is defined and ``ignored``."""
+        if value is None and self.optional:
+            return
         typed = type(value) is self.kind or (self.kind is float and type(value) is int)
-        typed |= self.kind is Path and (value is None or isinstance(value, Path))
+        typed |= self.kind is Path and isinstance(value, Path)
         if typed and self.later(value):
+            if ignored:
+                return
             problem = f"{key} = {quote(value)} is not built yet; for now it must be"
             raise BadKeyError(f"{problem} {self.allowed()}", key)
         if not typed or not self.holds(value):
@@ -62,9 +67,17 @@ def choice(default: Any, choices: Collection[Any], *, later: Collection[Any] = (
         names = [quote(name) for name in choices]
         return names[0] if len(names) == 1 else "one of " + ", ".join(names)
 
-    return _key(default, Rule(type(default), words, choices.__contains__, later.__contains__))
+    def unbuilt(value: Any) -> bool:
+        return value in later and value not in choices
+
+    return _key(default, Rule(type(default), words, choices.__contains__, unbuilt))
+
+
+def optional(key: Any) -> Any:
+    """As ``key``, but None unless it is given."""
+    return _key(None, replace(key.metadata["rule"], optional=True))
 
 
 def file() -> Any:
-    """The name of a file, or nothing."""
+    """The name of a file."""
     return _key(None, Rule(Path, lambda: "the name of a file", lambda path: "\0" not in str(path)))

@@ -11,8 +11,7 @@ from podlink_flow import progress
 from podlink_flow.errors import InputError
 
 from .check import check
-from .ethernet_pod import ethernet_pod
-from .outputs import check_writable, write_capture, write_log
+from .outputs import check_writable, write_log
 from .patterns import generate
 from .result import Result, summarize
 from .scenario import MAX_CYCLES, Scenario
@@ -26,14 +25,13 @@ File: TypeAlias = str | PathLike[str] | None
 
 DEMO = Path(__file__).with_name("demo.toml")
 
-FABRICS = {"esun": ethernet_pod}
-
 
 def run(
     scenario: Scenario | File = None,
     settings: Mapping[str, object] | None = None,
     *,
     pcap: File = None,
+    flits: File = None,
     log: File = None,
     waves: File = None,
 ) -> Result:
@@ -48,19 +46,20 @@ def run(
         source, scenario = _path(scenario), load_scenario(scenario, settings)
     elif settings:
         raise InputError("settings change a scenario file; change a Scenario with replace()")
-    pcap, log, waves = _path(pcap), _path(log), _path(waves)
+    capture = _capture(scenario, pcap=pcap, flits=flits)
+    log, waves, fabric = _path(log), _path(waves), scenario.fabric.code
     inputs = {"scenario": source, "trace": scenario.workload.trace}
-    check_writable({"capture": pcap, "log": log, "waves": waves}, inputs)
+    check_writable({"capture": capture, "log": log, "waves": waves}, inputs)
     if waves and waves.suffix.lower() == ".fst":
         progress.step(f"{waves} will hold VCD, whatever its name; vcd2fst converts it")
     workload = prepare(scenario)
     in_flight = np.minimum(np.bincount(workload.requests["xpu"]), scenario.workload.outstanding)
-    pod = FABRICS[scenario.pod.fabric](scenario, int(in_flight.sum()), capture=pcap is not None)
+    pod = fabric.build_pod(scenario, int(in_flight.sum()), capture=capture is not None)
     with simulate(scenario, pod, workload, waves=waves) as observed:
         if log:
             write_log(log, workload, observed)
-        if pcap:
-            write_capture(pcap, Timing(scenario), observed)
+        if capture:
+            fabric.write_capture(capture, scenario, observed)
         return summarize(scenario, workload, observed, check(workload, observed))
 
 
@@ -68,11 +67,12 @@ def demo(
     settings: Mapping[str, object] | None = None,
     *,
     pcap: File = None,
+    flits: File = None,
     log: File = None,
     waves: File = None,
 ) -> Result:
     """Runs the bundled pod, in which four XPUs read, write and run atomics on each other."""
-    return run(DEMO, settings, pcap=pcap, log=log, waves=waves)
+    return run(DEMO, settings, pcap=pcap, flits=flits, log=log, waves=waves)
 
 
 def prepare(scenario: Scenario) -> Workload:
@@ -90,6 +90,18 @@ def prepare(scenario: Scenario) -> Workload:
             "raise workload.load or link.gbps, or send less"
         )
     return workload
+
+
+def _capture(scenario: Scenario, **files: File) -> Path | None:
+    """The one of ``files`` that records the traffic of the scenario's fabric."""
+    own = scenario.fabric.capture
+    for option, file in files.items():
+        if file is not None and option != own:
+            raise InputError(
+                f"--{option} has nothing to record with pod.fabric = {scenario.pod.fabric!r}; "
+                f"--{own} records that fabric's traffic"
+            )
+    return _path(files[own])
 
 
 def _path(file: File) -> Path | None:

@@ -9,7 +9,8 @@ from typing import Any
 from podlink.lib.config import WIDTHS
 from podlink.transport import SCHEDULERS
 
-from .rules import BadKeyError, Rule, choice, file, number, whole
+from .fabrics import FABRICS, Fabric
+from .rules import BadKeyError, Rule, choice, file, number, optional, whole
 
 FORMAT = 1
 """The version of the scenario and result formats. New keys leave it alone."""
@@ -26,7 +27,7 @@ _COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter")
 
 @dataclass(frozen=True, kw_only=True)
 class PodKeys:
-    fabric: str = choice("esun", ["esun"], later=_LATER_FABRICS)
+    fabric: str = choice("esun", FABRICS, later=_LATER_FABRICS)
     xpus: int = whole(4, 2, 16)
     rails: int = whole(1, 1, 1, later_high=16)
     width: int = choice(512, WIDTHS)
@@ -51,6 +52,7 @@ class SwitchKeys:
     buffer_bytes: int = whole(32768, 8192, 1 << 18)
     extra_latency_ns: float = number(0, 0, 100_000)
     tiers: int = whole(1, 1, 1, later_high=2)
+    virtual_pods: int = whole(1, 1, 16)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +73,14 @@ class WorkloadKeys:
     load: float = number(1.0, 1e-6, 1)
     outstanding: int = whole(256, 1, 2048)
     holes: float = number(0.0, 0, 1)
-    trace: Path | None = file()  # noqa: RUF009
+    trace: Path | None = optional(file())  # noqa: RUF009
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutageKeys:
+    xpu: int | None = optional(whole(0, 0, 15))
+    down_ns: float = number(0, 0, 1e9)
+    up_ns: float | None = optional(number(0, 0, 1e9))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,16 +94,23 @@ class Scenario:
     switch: SwitchKeys = field(default_factory=SwitchKeys)
     transport: TransportKeys = field(default_factory=TransportKeys)
     workload: WorkloadKeys = field(default_factory=WorkloadKeys)
+    outage: OutageKeys = field(default_factory=OutageKeys)
 
     def __post_init__(self) -> None:
+        RULES["pod.fabric"].check("pod.fabric", self.pod.fabric)
         for key, rule in RULES.items():
-            rule.check(key, self[key])
+            rule.check(key, self[key], ignored=key in self.fabric.ignores)
         self._check_line_rate()
         self._check_workload()
+        self._check_outage()
 
     def __getitem__(self, key: str) -> Any:
         """The value of a key such as ``link.gbps``."""
         return attrgetter(key)(self)
+
+    @property
+    def fabric(self) -> Fabric:
+        return FABRICS[self.pod.fabric]
 
     @property
     def senders(self) -> range:
@@ -114,10 +130,10 @@ class Scenario:
         names = unused.get(self.workload.pattern, [] if writes else ["holes"])
         if self.workload.trace and self.workload.pattern != "trace":
             names.append("trace")
-        return ["link.replay_bytes", *(f"workload.{name}" for name in names)]
+        return [*self.fabric.ignores, *(f"workload.{name}" for name in names)]
 
     def _check_line_rate(self) -> None:
-        gbps, width, clock = self.link.gbps, self.pod.width, self.pod.clock_mhz
+        gbps, width, clock = self.link.gbps, self.fabric.width or self.pod.width, self.pod.clock_mhz
         if (needed := round(gbps * 1000 / width, 9)) > clock:
             raise BadKeyError(
                 f"link.gbps = {gbps:.10g} is more than {width} bits carry at {clock:.10g} MHz; it "
@@ -153,6 +169,22 @@ class Scenario:
         if workload.count * workload.stride > 2**56:
             problem = "workload.count times workload.stride must be at most 2^56, for addresses"
             raise BadKeyError(f"{problem} to fit their 57 bits", "workload.stride")
+
+    def _check_outage(self) -> None:
+        outage = self.outage
+        if outage.xpu is None:
+            if outage != OutageKeys():
+                problem = "an outage needs outage.xpu, the XPU whose link goes down"
+                raise BadKeyError(problem, "outage.down_ns", "outage.up_ns")
+        elif outage.xpu >= self.pod.xpus:
+            problem = f"outage.xpu must be from 0 to {self.pod.xpus - 1} in this pod"
+            raise BadKeyError(f"{problem}, not {outage.xpu}", "outage.xpu")
+        elif outage.up_ns is not None and outage.up_ns <= outage.down_ns:
+            raise BadKeyError(
+                f"outage.up_ns must be later than outage.down_ns = {outage.down_ns:.10g}, not "
+                f"{outage.up_ns:.10g}; leave it out for a link that stays down",
+                "outage.up_ns",
+            )
 
 
 def _rules(keys: Any, prefix: str = "") -> Iterator[tuple[str, Rule]]:

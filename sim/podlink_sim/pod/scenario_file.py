@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -144,9 +145,17 @@ def _check_known(key: str, origin: str) -> None:
     if "." not in key and nearest(key, [*SECTIONS, *_by_last_name()]) in SECTIONS:
         known = f"[{nearest(key, SECTIONS)}]"
     else:
-        known = _by_last_name()[nearest(key.rpartition(".")[2], _by_last_name())]
+        known = _nearest_key(key)
         known += ", which goes above the first section" * ("." in key and "." not in known)
     raise InputError(f"{origin}: unknown key {quote(key)}; the nearest known one is {known}")
+
+
+def _nearest_key(key: str) -> str:
+    """The key that is most alike; one of the same section, if that is very close."""
+    section, _, name = key.rpartition(".")
+    known = _by_last_name()
+    own = [last for last in known if known[last].startswith(f"{section}.")]
+    return known[next(iter(get_close_matches(name[:100], own, 1, 0.8)), nearest(name, known))]
 
 
 def _by_last_name() -> dict[str, str]:

@@ -16,7 +16,7 @@ from podlink_flow.errors import InputError, RunError
 from . import models
 from .netlist import Netlist
 from .pod import Pod, agent_seed, line
-from .records import EXECUTION, EXTENT, FRAME, OUTCOME, Table
+from .records import EXECUTION, EXTENT, FLIT, FRAME, OUTCOME, Table
 from .scenario import Scenario
 from .timing import Timing
 from .workload import Workload
@@ -42,6 +42,7 @@ class Observed:
     executions: Table  # in the order in which they ran
     blocks: Table  # the last contents of every block that was written
     frames: Table
+    flits: Table
     seen: Callable[[int, int], bytes]  # takes a ``data`` field and a size
     summary: Summary
 
@@ -69,7 +70,7 @@ def simulate(
             (folder / f"{part}.so").symlink_to(library)
         if waves is not None:
             (folder / "waves.vcd").symlink_to(waves.absolute())
-        lines = [*_circuit(netlist, pod), *pod.wires, *_xpus(scenario, workload)]
+        lines = [*_circuit(netlist, pod), *pod.wires, *pod.agents, *_xpus(scenario, workload)]
         (folder / "netlist.txt").write_text("\n".join([*lines, _control(scenario, pod, settle)]))
         workload.requests.tofile(folder / "requests.bin")
         workload.preloads.tofile(folder / "preloads.bin")
@@ -81,6 +82,7 @@ def simulate(
                 executions=np.fromfile(folder / "executions.bin", EXECUTION),
                 blocks=np.fromfile(folder / "blocks.bin", EXTENT),
                 frames=np.fromfile(folder / "frames.bin", FRAME),
+                flits=np.fromfile(folder / "flits.bin", FLIT),
                 seen=lambda data, size: os.pread(seen.fileno(), size, data),
                 summary=summary,
             )

@@ -10,6 +10,7 @@ _LEAST_TIMEOUT = 20_000
 _PIPELINE_CYCLES = 200  # more than the cores add to a round trip
 _TRANSACTION_BYTES = 600  # more than one transaction and its answer take on a wire
 _FRAME_BYTES = 4700
+_NEVER = 1 << 62
 _RESERVED_BYTES = 8192  # more of a buffer than the credits keep in reserve
 
 
@@ -42,6 +43,13 @@ class Timing:
 
     def ns(self, cycles: float) -> float:
         return cycles * 1000 / self.scenario.pod.clock_mhz
+
+    @property
+    def outage(self) -> tuple[int, int]:
+        """The workload's first cycle in which the link is down, and the first after that."""
+        keys = self.scenario.outage
+        down = self.cycles(keys.down_ns)
+        return down, _NEVER if keys.up_ns is None else max(down + 1, self.cycles(keys.up_ns))
 
     @property
     def crossing(self) -> int:

@@ -20,7 +20,7 @@ struct Run {
 
     std::vector<Outcome> outcomes{requests.size()};
     OutputFile executions{"executions.bin"}, blocks{"blocks.bin"}, frames{"frames.bin"};
-    OutputFile seen{"seen.bin"};
+    OutputFile flits{"flits.bin"}, seen{"seen.bin"};
     std::map<std::string, int64_t> totals;
 
     bool started() const { return start >= 0; }
@@ -33,6 +33,9 @@ public:
 
     // Reads the outputs of this cycle and drives its inputs.
     virtual void step() = 0;
+
+    // Whether the workload must still wait for it.
+    virtual bool prepares() const { return false; }
 
     // Whether it needs the circuit to act, and a sentence on what for.
     virtual bool waits() const { return false; }

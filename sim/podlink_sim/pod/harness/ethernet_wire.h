@@ -5,6 +5,7 @@
 
 #include "agent.h"
 #include "cable.h"
+#include "outage.h"
 #include "transaction_port.h"
 
 struct FramePins : StreamPins {
@@ -24,6 +25,7 @@ public:
         : run(run),
           source(line.text("source")),
           cable(line),
+          outage(run, circuit, line),
           frame_delay_ticks(line.integer("frame_delay_ticks")),
           from_xpu(line.integer("from_xpu")),
           capture(line.integer("capture")),
@@ -120,13 +122,16 @@ private:
     }
 
     void deliver() {
-        sets_out.valid.set(!sets.empty() && sets.front().due <= run.cycle);
-        if (sets_out.valid.get()) {
+        outage.step();
+        const bool set_arrives = !sets.empty() && sets.front().due <= run.cycle;
+        sets_out.valid.set(set_arrives && !outage.is_down());
+        if (set_arrives) {
             sets_out.data.set(sets.front().data);
             sets.pop_front();
         }
-        frames_out.valid.set(!beats.empty() && beats.front().due <= run.cycle);
-        if (frames_out.valid.get()) {
+        const bool beat_arrives = !beats.empty() && beats.front().due <= run.cycle;
+        frames_out.valid.set(beat_arrives && !outage.loses(beats.front().last));
+        if (beat_arrives) {
             const Beat& beat = beats.front();
             std::memcpy(frames_out.data.bytes, beat.data, lanes);
             frames_out.keep.set(beat.keep);
@@ -139,6 +144,7 @@ private:
     Run& run;
     const std::string source;
     Cable cable;
+    Outage outage;
     const int64_t frame_delay_ticks;  // more delay, which ordered sets do not see
     const bool from_xpu, capture;
     const FramePins frames_in, frames_out;

@@ -6,6 +6,7 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 class Line {
 public:
@@ -26,6 +27,14 @@ public:
 
     int64_t integer(const std::string& key) const { return std::stoll(text(key)); }
     double real(const std::string& key) const { return std::stod(text(key)); }
+
+    // The items of a value that has commas between them.
+    std::vector<std::string> list(const std::string& key) const {
+        std::vector<std::string> items;
+        std::istringstream words(text(key));
+        for (std::string item; std::getline(words, item, ',');) items.push_back(item);
+        return items;
+    }
 
     std::string kind;
 

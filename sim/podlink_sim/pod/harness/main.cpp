@@ -1,9 +1,12 @@
 // The pod harness. It builds the pod that netlist.txt describes, in the folder where it runs.
 
 #include "ethernet_wire.h"
+#include "flit_tap.h"
 #include "issuer.h"
+#include "loader.h"
 #include "memory.h"
 #include "simulation.h"
+#include "ualink_wire.h"
 
 namespace {
 
@@ -11,6 +14,9 @@ std::unique_ptr<Agent> make_agent(Run& run, const Circuit& circuit, const Line& 
     if (line.kind == "issuer") return std::make_unique<Issuer>(run, circuit, line);
     if (line.kind == "memory") return std::make_unique<Memory>(run, circuit, line);
     if (line.kind == "ethernet_wire") return std::make_unique<EthernetWire>(run, circuit, line);
+    if (line.kind == "ualink_wire") return std::make_unique<UalinkWire>(run, circuit, line);
+    if (line.kind == "flit_tap") return std::make_unique<FlitTap>(run, circuit, line);
+    if (line.kind == "loader") return std::make_unique<Loader>(circuit, line);
     throw std::runtime_error("the netlist has a line of unknown kind, " + line.kind);
 }
 
@@ -34,7 +40,8 @@ void simulate() {
 
     OutputFile outcomes("outcomes.bin");
     outcomes.append(run.outcomes.data(), run.outcomes.size() * sizeof(Outcome));
-    for (OutputFile* file : {&outcomes, &run.executions, &run.blocks, &run.frames, &run.seen}) {
+    outcomes.close();
+    for (OutputFile* file : {&run.executions, &run.blocks, &run.frames, &run.flits, &run.seen}) {
         file->close();
     }
 }

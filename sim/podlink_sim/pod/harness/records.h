@@ -35,5 +35,12 @@ struct Frame {
     uint64_t data, size;
 };
 
+struct Flit {
+    int64_t cycle;
+    uint64_t data;
+    uint32_t tap;
+    uint16_t marks, first;
+};
+
 static_assert(sizeof(Request) == 32 && sizeof(Outcome) == 32 && sizeof(Execution) == 32);
-static_assert(sizeof(Extent) == 24 && sizeof(Frame) == 24);
+static_assert(sizeof(Extent) == 24 && sizeof(Frame) == 24 && sizeof(Flit) == 24);

@@ -1,6 +1,7 @@
 // Runs a pod from reset to its last response, and prints how it went, a fact to a line.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <iostream>
 
@@ -20,8 +21,7 @@ public:
           settles(line.integer("settle") || Waves::kEnabled),
           waves(context, line.real("cycle_ps")) {
         circuit.share_among(settles ? 1 : line.integer("threads"));
-        std::istringstream names(line.text("up"));
-        for (std::string name; std::getline(names, name, ',');) ups[name] = circuit.pin(name);
+        for (const std::string& name : line.list("up")) ups[name] = circuit.pin(name);
     }
 
     void simulate() {
@@ -51,7 +51,8 @@ private:
     }
 
     void bring_up() {
-        while (!links_down().empty()) {
+        const auto prepares = [](const auto& agent) { return agent->prepares(); };
+        while (!links_down().empty() || std::any_of(agents.begin(), agents.end(), prepares)) {
             if (run.cycle > patience) {
                 throw std::runtime_error(sentence("the pod waits for links to come up: ",
                                                   links_down(), " after ", patience, " cycles"));
