@@ -13,10 +13,10 @@ from podlink_sim.cocotb.runner import bench_parameters, run_bench, start
 @cocotb.test(timeout_time=100, timeout_unit="us")
 @cocotb.parametrize(stall=[0.0, 0.3, 0.8])
 async def matches_a_queue_in_every_cycle(dut, stall):
-    depth, staged = bench_parameters()
+    depth, staged, latency = bench_parameters()
     dut.s_axis_tvalid.value = 0
     await start(dut)
-    visible, held, delivered = deque(), [], 0
+    visible, held, delivered, hidden = deque(), [], 0, 0
     for _ in range(1000):
         offer, take, word = random.random() < 0.7, random.random() >= stall, random.getrandbits(16)
         commit, discard = (random.random() < 0.4, random.random() < 0.1) if staged else (1, 0)
@@ -26,13 +26,14 @@ async def matches_a_queue_in_every_cycle(dut, stall):
         await RisingEdge(dut.clk)
         room = len(visible) + len(held) < depth
         assert dut.s_axis_tready.value == room
-        assert dut.m_axis_tvalid.value == bool(visible)
-        if visible:
+        assert dut.m_axis_tvalid.value == (len(visible) > hidden)
+        if len(visible) > hidden:
             assert dut.m_axis_tdata.value == visible[0]
             if take:
                 visible.popleft()
                 delivered += 1
         held += [word] * (offer and room)
+        hidden = len(held) if latency == 2 and commit and not discard else 0
         if commit or discard:
             visible += [] if discard else held
             held = []
@@ -40,17 +41,26 @@ async def matches_a_queue_in_every_cycle(dut, stall):
 
 
 @pytest.mark.parametrize(
-    ("depth", "staged", "registered"), [(2, False, False), (8, True, False), (4, False, True)]
+    ("depth", "options"),
+    [
+        (2, {}),
+        (8, {"staged": True}),
+        (4, {"registered": True, "block": True}),
+        (4, {"latency": 2}),
+        (8, {"staged": True, "latency": 2}),
+    ],
+    ids=str,
 )
-def test_fifo(tmp_path, depth, staged, registered):
-    fifo = Fifo(16, depth, staged=staged, registered=registered)
-    run_bench(fifo, __name__, tmp_path, parameters=(depth, staged))
+def test_fifo(tmp_path, depth, options):
+    fifo = Fifo(16, depth, **options)
+    run_bench(fifo, __name__, tmp_path, parameters=(depth, fifo.staged, fifo.latency))
 
 
-def test_a_staged_fifo_cannot_be_registered():
-    with pytest.raises(ValueError, match="both staged and registered"):
-        Fifo(16, 4, staged=True, registered=True)
+@pytest.mark.parametrize("options", [{"staged": True}, {"latency": 2}], ids=str)
+def test_options_that_exclude_each_other_are_refused(options):
+    with pytest.raises(ValueError, match="a registered FIFO is not staged"):
+        Fifo(16, 4, registered=True, **options)
 
 
 def test_skid_buffer(tmp_path):
-    run_bench(SkidBuffer(16), __name__, tmp_path, parameters=(2, False))
+    run_bench(SkidBuffer(16), __name__, tmp_path, parameters=(2, False, 1))

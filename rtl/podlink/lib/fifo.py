@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from .bits import view
+from .config import check_range
 from .levels import at_least, step
 from .ram import Ram
 from .stream import Stream, fire, stalled
@@ -20,9 +21,10 @@ class Fifo(wiring.Component):
     all that are not committed. Both include the entry of their own cycle.
 
     With ``registered``, ``o.payload`` comes from flip-flops and not from the RAM, whose output is
-    slow. That takes no extra cycle. A FIFO cannot be both.
+    slow. That takes no extra cycle. ``block`` is as for :class:`Ram`.
 
-    Latency: 1 cycle, from the write or the commit. Throughput: 1 entry per cycle.
+    Latency: ``latency`` cycles from the write or the commit: 1, or 2 to save the RAM's bypass.
+    Throughput: 1 entry per cycle, if ``depth`` is more than ``latency``.
     Reset: empty. No output depends combinationally on an input.
     """
 
@@ -33,10 +35,19 @@ class Fifo(wiring.Component):
     discard: Signal
 
     def __init__(
-        self, shape: Any, depth: int, *, staged: bool = False, registered: bool = False
+        self,
+        shape: Any,
+        depth: int,
+        *,
+        staged: bool = False,
+        registered: bool = False,
+        latency: int = 1,
+        block: bool = False,
     ) -> None:
-        if staged and registered:
-            raise ValueError("a FIFO cannot be both staged and registered")
+        self.latency, self.block = latency, block
+        check_range(self, "latency", 1, 2)
+        if registered and (staged or latency != 1):
+            raise ValueError("a registered FIFO is not staged, and has a latency of 1")
         self.shape = shape
         self.depth = 1 << ceil_log2(max(2, depth))
         self.staged, self.registered = staged, registered
@@ -46,7 +57,9 @@ class Fifo(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = Ram(self.shape, self.depth, transparent=True)
+        m.submodules.ram = ram = Ram(
+            self.shape, self.depth, transparent=self.latency == 1, block=self.block
+        )
         push, pop = fire(self.i), fire(self.o)
 
         # A staged FIFO's pointers have one bit more than an address, which tells full from empty.
@@ -67,14 +80,18 @@ class Fifo(wiring.Component):
             self.o.payload.eq(ram.read[0].data),
         ]
         if self.staged:
-            self._stage(m, head, tail, next_tail)
+            self._stage(m, head, next_head, tail, next_tail)
             return m
 
         def holds(entries: int) -> Signal:
             return at_least(m, self.level, entries, up=push, down=pop)
 
         step(m, self.level, up=push, down=pop)
-        m.d.comb += [self.o.valid.eq(holds(1)), self.i.ready.eq(~holds(self.depth))]
+        m.d.comb += self.i.ready.eq(~holds(self.depth))
+        if self.latency == 1:
+            m.d.comb += self.o.valid.eq(holds(1))
+        else:
+            m.d.sync += self.o.valid.eq(Mux(pop, holds(2), holds(1)))
         if self.registered:
             front = view(self.shape, reset_less=True)
             following = Mux(holds(2), ram.read[0].data, self.i.payload)
@@ -83,15 +100,17 @@ class Fifo(wiring.Component):
             m.d.comb += self.o.payload.eq(front)
         return m
 
-    def _stage(self, m: Module, head: Signal, tail: Signal, next_tail: Value) -> None:
+    def _stage(
+        self, m: Module, head: Signal, next_head: Value, tail: Signal, next_tail: Value
+    ) -> None:
         """Moves entries in and out of sight many at a time, so the pointers alone count them."""
         committed = Signal.like(tail)
         with m.If(self.discard):
             m.d.sync += tail.eq(committed)
         with m.Elif(self.commit):
             m.d.sync += committed.eq(next_tail)
-        m.d.comb += [
-            self.level.eq(tail - head),
-            self.i.ready.eq(tail != head ^ self.depth),
-            self.o.valid.eq(head != committed),
-        ]
+        m.d.comb += [self.level.eq(tail - head), self.i.ready.eq(tail != head ^ self.depth)]
+        if self.latency == 1:
+            m.d.comb += self.o.valid.eq(head != committed)
+        else:
+            m.d.sync += self.o.valid.eq(next_head != committed)

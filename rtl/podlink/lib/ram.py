@@ -8,13 +8,21 @@ from amaranth.lib.wiring import In, Out
 
 from .bits import index_bits
 
+SHALLOW = 64
+"""Tools build a RAM of up to this many words from LUTs, where transparency costs nothing.
+
+A deeper one gets a bypass outside its array, since not every tool is right about a block RAM's.
+"""
+
 
 class Ram(wiring.Component):
-    """One write port and ``readers`` synchronous read ports, inferred as block RAM.
+    """One write port and ``readers`` synchronous read ports.
+
+    A deep RAM is inferred as block RAM. ``block`` asks for that at any depth.
 
     Latency: ``read[n].data`` follows ``read[n].addr`` by 1 cycle, and holds while ``en`` is low.
     ``en`` is high unless driven. Reading the word that is being written gives undefined data,
-    unless the RAM is ``transparent``: then logic outside the array returns the new word.
+    unless the RAM is ``transparent``: then it gives the new word.
     With ``lanes``, ``write.en`` has a bit for each of that many equal parts of a word.
     Reset: none. A word is undefined until it is written.
     """
@@ -23,13 +31,20 @@ class Ram(wiring.Component):
     read: Any
 
     def __init__(
-        self, shape: Any, depth: int, *, readers: int = 1, transparent: bool = False, lanes: int = 1
+        self,
+        shape: Any,
+        depth: int,
+        *,
+        readers: int = 1,
+        transparent: bool = False,
+        lanes: int = 1,
+        block: bool = False,
     ) -> None:
         if transparent and lanes > 1:
             raise ValueError("a transparent RAM is written in whole words")
         self.width = Shape.cast(shape).width
         self.depth = max(2, depth)
-        self.transparent = transparent
+        self.transparent, self.block = transparent, block
         addr = Out(index_bits(depth))
         write = wiring.Signature({"en": Out(lanes), "addr": addr, "data": Out(shape)})
         read = wiring.Signature({"en": Out(1, init=1), "addr": addr, "data": In(shape)})
@@ -37,8 +52,12 @@ class Ram(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        see_through = self.transparent and self.depth <= SHALLOW and not self.block
+        attrs = {} if see_through else {"no_rw_check": "1"}
+        if self.block:
+            attrs["ram_style"] = "block"
         m.submodules.array = array = memory.Memory(
-            shape=self.width, depth=self.depth, init=[], attrs={"no_rw_check": "1"}
+            shape=self.width, depth=self.depth, init=[], attrs=attrs
         )
         lanes = len(self.write.en)
         write = array.write_port(granularity=self.width // lanes if lanes > 1 else None)
@@ -48,10 +67,10 @@ class Ram(wiring.Component):
             write.data.eq(self.write.data),
         ]
         for port in self.read:
-            read = array.read_port()
+            read = array.read_port(transparent_for=[write] if see_through else [])
             m.d.comb += [read.en.eq(port.en), read.addr.eq(port.addr)]
             word = read.data
-            if self.transparent:
+            if self.transparent and not see_through:
                 collided = Signal(reset_less=True)
                 written = Signal(self.width, reset_less=True)
                 with m.If(port.en):

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from amaranth.hdl import Module, Signal
+from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -93,3 +93,17 @@ def register(m: Module, source: Stream) -> Stream:
     with m.If(source.ready):
         m.d.sync += [delayed.valid.eq(source.valid), payload.eq(source.payload)]
     return delayed
+
+
+def register_ready(m: Module, source: Stream) -> Stream:
+    """``source``, with no delay, and room for one beat so that its ``ready`` is a register."""
+    passed: Stream = stream.Signature(source.payload.shape()).create(path=("passed",))
+    spare = view(source.payload.shape(), reset_less=True)
+    spare_used = Signal()
+    m.d.comb += [
+        source.ready.eq(~spare_used),
+        passed.valid.eq(spare_used | source.valid),
+        passed.payload.eq(Mux(spare_used, spare, source.payload)),
+    ]
+    m.d.sync += [spare.eq(passed.payload), spare_used.eq(stalled(passed))]
+    return passed
