@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-import cocotb
-
 from podlink.ualink import DownReason, LinkState
-from podlink_sim.cocotb.runner import reset
 from podlink_sim.codecs.ualink_dl import Body, Op, seal
 
-from .bench import SOME, Acks, Bench, is_ack, is_payload, once, test
+from .bench import Acks, Bench, is_ack, is_payload, once, test
 
 
 async def survive(dut, harms, when=is_payload):
@@ -131,43 +128,3 @@ async def a_slot_with_no_room_takes_the_link_down(dut):
     await bench.pulse(dut.hold_idle)
     await bench.opened()
     await bench.finish()
-
-
-@test
-@cocotb.parametrize(busy=[False, True], delay=[0, 150])
-async def a_partner_that_restarts_twice_is_followed(dut, busy, delay):
-    bench = await Bench.online(dut, delay=delay)
-    for restarts in 1, 2:
-        bench.send(300 * busy, 300 * busy)
-        await bench.flit_times(9)
-        bench.model.restart()
-        bench.partner.follows = False
-        await bench.until(lambda: not dut.link_up.value, within=12)
-        assert bench.down_reason == DownReason.PARTNER_RESTART
-        await bench.flit_times(2)
-        bench.forget()
-        await bench.opened()
-        await bench.finish()
-        assert bench.count("partner_restarts") == bench.count("link_downs") == restarts
-
-
-@test
-async def after_its_own_reset_it_takes_nothing_from_a_partner_that_has_not_heard(dut):
-    bench = await Bench.online(dut)
-    bench.partner.follows = bench.partner.strict = False
-    for _ in range(2):
-        bench.send(50, 500)
-        await bench.flit_times(8)
-        await reset(dut)
-        delivered = len(bench.sink.received)
-        bench.source.clear()
-        bench.model.sender.replay_from(1)  # even the number that a new link begins with
-        await bench.flit_times(30)
-        assert (bench.state, len(bench.sink.received)) == (LinkState.NOP, delivered)
-        assert bench.count("bad_stale") == SOME
-        bench.model.received.clear()
-        bench.model.restart()
-        bench.forget()
-        await bench.opened()
-        await bench.finish()
-        bench.forget()

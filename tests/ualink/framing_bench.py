@@ -3,9 +3,8 @@
 import cocotb
 from cocotb.triggers import ClockCycles, FallingEdge
 
-from podlink_sim.cocotb.ualink_dl import DlModel
 from podlink_sim.codecs.ualink_dl import next_seq
-from podlink_sim.codecs.ualink_dl_messages import DeviceId, TlRate
+from podlink_sim.codecs.ualink_dl_messages import DeviceId, NoOp, TlRate
 
 from . import worked_flits as worked
 from .bench import Acks, Bench, is_payload, test
@@ -22,20 +21,25 @@ async def it_begins_with_the_worked_nops(dut):
 @test
 @cocotb.parametrize(first=["B", "E"])
 async def it_reads_the_worked_flits(dut, first):
-    script = [*[worked.A, worked.D] * 10, getattr(worked, first), worked.C]
+    """They are numbers 1 and 2, so once the channel is open, the numbers must wrap."""
+    script = [worked.A, worked.D, getattr(worked, first), worked.C]
 
     def play(passage):
         if script:
             passage.data = script.pop(0)
             bench.model.sender.newest = bench.model.sender.acked = 511 if script else 2
 
-    bench = await Bench.start(dut, DlModel(channels=[]))
-    bench.management.answering = bench.partner.strict = False
+    bench = await Bench.online(dut)
+    while bench.model.sender.newest != 511:
+        bench.management.send(NoOp())
+        await bench.until(lambda: not bench.management.words)
+    await bench.rest()
+    bench.partner.strict = False
     bench.partner.to_dut = play
-    await bench.flit_times(32)
+    await bench.flit_times(16)
     assert bench.sink.received == worked.TL
     assert bench.heard(TlRate) == [TlRate(ack=1)]
-    bench.expect(bad_request=int(first == "E"))
+    bench.expect(bad_ack=1, bad_request=int(first == "E"))
 
 
 @test

@@ -203,7 +203,7 @@ async def a_nack_ends_the_exchange_with_no_change(dut):
 @test
 async def held_offline_it_answers_pending_and_drops_tl_flits_and_asks_later(dut):
     bench = await scripted(dut, settings_tl_offline=1)
-    assert bench.management.heard == []
+    assert bench.management.heard == [NoOp()]
     assert await reply_to(bench, REQUEST) == [PENDING]
     bench.management.channels.online[0] = True
     bench.send(0, 23)

@@ -8,7 +8,7 @@ from podlink_sim.cocotb import run_bench
 
 from .manual import SNIPPETS
 
-BENCHES = ("framing", "traffic", "replay", "bad_input", "state", "message", "uart")
+BENCHES = ("framing", "traffic", "replay", "bad_input", "restart", "state", "message", "uart")
 
 
 def run(config, benches, folder, first=(), **options):
@@ -26,6 +26,12 @@ def test_small_buffers_behind_a_gearbox(tmp_path):
     config = UalinkDlConfig(replay_flits=3, phy_width=128, uart_words=2)
     tests = "traffic_bench|words_cross|first_credit|without_credit"
     run(config, ["traffic", "uart"], tmp_path, tests=tests)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [64, 256])
+def test_the_other_phy_widths(tmp_path, width):
+    run(UalinkDlConfig(phy_width=width), ["traffic"], tmp_path)
 
 
 def test_a_bench_moves_every_counter():

@@ -107,6 +107,7 @@ def test_a_seed_gives_the_same_run_again():
         {"delay": 200, "seed": 3},
         {"delay": 20, "seed": 5, "bit_error_rate": 2e-6},
         {"load": 0.3},
+        {"delay": 200, "load": 0.002, "seed": 4},
     ],
 )
 def test_either_end_may_be_reset_at_any_time(link):

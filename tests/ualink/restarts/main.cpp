@@ -101,7 +101,7 @@ int main() {
             for (int times = 1 + (random.next() % 3 == 0); times--; run(times * random.next() % 400)) {
                 const Pin reset = circuit.pin(random.next() % 2 ? "a.rst" : "b.rst");
                 reset.set(1);
-                run(1 + random.next() % 20);
+                run(1 + random.next() % (random.next() % 4 ? 20 : 2000));
                 reset.set(0);
             }
             slowest = std::max(slowest, recover());

@@ -219,7 +219,6 @@ class UalinkDl(wiring.Component):
             self.uart_i.ready.eq(messages.uart_i.ready & parts.states.running),
             messages.settings.eq(settings),
             messages.up.eq(parts.states.up),
-            messages.wary.eq(parts.watch.wary),
             messages.seal.eq(parts.framer.seal),
             messages.identify.eq(self.identify),
             messages.uart_reset.eq(self.uart_reset),

@@ -27,12 +27,11 @@ class RestartWatch(wiring.Component):
     """Passes flits from ``arrival`` to ``screened``, and judges the partner by their headers.
 
     ``heard`` rises after two intact NOPs in a row that claim to have received nothing from us.
-    Until then, flits that claim more, and all payload, are made bad. ``wary`` rises with the
-    first intact flit that is refused for any cause, since it may be of an earlier connection.
+    Until then, flits that claim more, and all payload, are made bad.
 
     ``restarted`` rises once the partner's headers are those of a new start, and do not fit what we
     had from it. They do fit if both directions stood at 511. So it also rises if the first payload
-    after such headers is ``reopening`` a channel that is online.
+    after such headers is ``reopening``: it begins as that of a new connection does.
 
     ``accepted`` and ``last`` are the receiver's answer to ``screened``, and ``bad_ack`` the
     sender's, which it gives 2 cycles later. Latency: none; ``delayed`` is ``screened`` a cycle on.
@@ -46,7 +45,6 @@ class RestartWatch(wiring.Component):
     bad_ack: Signal
     reopening: Signal
     heard: Signal
-    wary: Signal
     restarted: Signal
     events: Any
 
@@ -61,7 +59,6 @@ class RestartWatch(wiring.Component):
                 "bad_ack": In(1),
                 "reopening": In(1),
                 "heard": Out(1),
-                "wary": Out(1),
                 "restarted": Out(1),
                 "events": events("bad_stale"),
             }
@@ -75,8 +72,6 @@ class RestartWatch(wiring.Component):
         looks_new = ~header.payload & numbered_none & (~is_command(header) | _has_nothing(header))
         accepted = Signal()
         m.d.sync += accepted.eq(self.accepted)
-        with m.If(self.events.bad_stale | self.delayed.valid & ~self.delayed.bad & ~accepted):
-            m.d.sync += self.wary.eq(1)
 
         after_new = Signal()
         first_payload = Signal()

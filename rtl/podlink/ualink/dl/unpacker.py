@@ -18,9 +18,9 @@ from .sectors import fills_half, overruns_half, rotate, shortfall, skew, top_sec
 class Unpacker(wiring.Component):
     """Walks the halves of ``i`` as the packer did, and sends each TL flit once it is whole.
 
-    A TL flit that ends while ``online`` is low is dropped. One that is said to start where there is
-    no room sets ``malformed``, and nothing more is unpacked until reset. ``halt`` withholds the TL
-    flits under way, in time for one that ends in the half whose word left in the cycle before.
+    A TL flit that is said to start where there is no room sets ``malformed``, and nothing more is
+    unpacked until reset. A TL flit is dropped unless ``online``, and withheld at ``halt``. Both are
+    read 2 cycles after its last half, so that they can follow from the word that went before it.
 
     Latency: 3 cycles to ``o``, from the half with the flit's last sector, and 1 to ``words``.
     """
@@ -63,11 +63,12 @@ class Unpacker(wiring.Component):
         started_bits = Signal.like(slot.bits, reset_less=True)
         with m.If(valid & slot.present):
             m.d.sync += started_bits.eq(slot.bits)
-        m.d.sync += self.o.valid.eq(_later(m, ends & self.online, 2, reset_less=False) & ~self.halt)
+        ended = _later(m, ends, 2, reset_less=False)
+        m.d.sync += self.o.valid.eq(ended & self.online & ~self.halt)
         m.d.comb += [
             self.o.p.tuser.eq(_later(m, Mux(whole, slot.bits, started_bits), 3)),
             self.events.rx_tl_flits.eq(self.o.valid),
-            self.events.drop_offline.eq(ends & ~self.online),
+            self.events.drop_offline.eq(ended & ~self.online),
         ]
 
         sectors = _later(m, half.sectors)

@@ -15,6 +15,11 @@ from .format import ARRIVING_WORDS, WORDS, Command, Kind, Negotiation, compose, 
 CHANNELS = (0, 4)
 """The TL's and the UART's, in the order of the bits of the ports."""
 
+TL_REQUEST = Negotiation.const(
+    {"kind": Kind.CHANNEL, "command": Command.REQUEST, "target": {"online": 1}}
+)
+"""The word that asks for the TL's channel."""
+
 _QUEUE = 8  # twice what a partner that keeps the rules can make us owe
 
 
@@ -24,6 +29,7 @@ class _Channel(data.Struct):
     asked: unsigned(1)  # our Request awaits its answer
     confirming: unsigned(1)  # our confirming Ack has yet to be packed
     granted: unsigned(1)  # we have Acked the partner's Request, and await its confirmation
+    greeted: unsigned(1)  # the partner has spoken for online, in this connection
     wish: unsigned(1)
     wish_changed: unsigned(1)
 
@@ -32,9 +38,11 @@ class Channels(wiring.Component):
     """Takes each channel to the state in ``wish``, once ``up`` and whenever the wish changes.
 
     The partner's requests are granted, except that a channel which is not ``willing`` answers one
-    for online with Decision Pending. Data may arrive while a channel is ``accepting``, which is
-    from our Request or Ack on, and may leave while it is ``sending``, which is after the confirming
-    Ack. If we are ``wary`` of data from an earlier connection, our own Request is not enough.
+    for online with Decision Pending. Data may leave while a channel is ``sending``, which is after
+    the confirming Ack. It may arrive while the channel is ``accepting``, which is from the
+    partner's Request or Ack on: what comes before is of an earlier connection. Data may follow an
+    Ack at once, so ``greeting`` tells of that word, before it reaches ``i``.
+
     ``packed`` says that no word which left ``o`` is still waiting. ``opening`` says that a
     channel is offline, and its exchange awaits the partner.
     """
@@ -43,7 +51,7 @@ class Channels(wiring.Component):
     o: Stream
     up: Signal
     packed: Signal
-    wary: Signal
+    greeting: Signal
     wish: Signal
     willing: Signal
     accepting: Signal
@@ -56,8 +64,8 @@ class Channels(wiring.Component):
             {
                 "i": In(ARRIVING_WORDS),
                 "o": Out(WORDS),
-                **dict.fromkeys(("up", "packed", "wary"), In(1)),
-                **dict.fromkeys(("wish", "willing"), In(len(CHANNELS))),
+                **dict.fromkeys(("up", "packed"), In(1)),
+                **dict.fromkeys(("greeting", "wish", "willing"), In(len(CHANNELS))),
                 **dict.fromkeys(("accepting", "sending", "opening"), Out(len(CHANNELS))),
                 "faulty": Out(1),
             }
@@ -93,7 +101,8 @@ class Channels(wiring.Component):
     def _follow(self, m: Module, index: int, channel: Any, busy: Value, flushed: Value) -> None:
         answered = channel.online | channel.granted | channel.confirming
         m.d.sync += [
-            self.accepting[index].eq(answered | channel.asked & ~self.wary),
+            channel.greeted.eq(channel.greeted | self.greeting[index]),
+            self.accepting[index].eq(answered | channel.asked & channel.greeted),
             self.opening[index].eq(~channel.online & (channel.asked | channel.granted)),
             self.sending[index].eq(channel.online & (channel.target | ~busy)),
         ]
@@ -151,11 +160,12 @@ class Channels(wiring.Component):
             m.d.comb += self.faulty.eq(1)
 
 
-def asks_for_tl(port: Stream) -> Value:
-    """High while ``port`` has a word that reads as a Request for channel 0 online."""
+def greetings(port: Stream) -> Value:
+    """A bit for each channel: the word on ``port`` is a Request or an Ack that wants it online."""
     message = read_as(Negotiation, port.payload)
-    for_tl = (message.target.channel == CHANNELS[0]) & message.target.online
-    return is_kind(port, Kind.CHANNEL) & (message.command == Command.REQUEST) & for_tl
+    agrees = message.command.matches(Command.REQUEST, Command.ACK) & message.target.online
+    greets = is_kind(port, Kind.CHANNEL) & agrees
+    return Cat(greets & (message.target.channel == number) for number in CHANNELS)
 
 
 def _say(m: Module, queue: Stream, command: int, target: Any, response: Any) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,8 +10,8 @@ from ....lib.stream import Stream, forward
 from ..events import events
 from ..ports import Device, PortNumber, Settings
 from .basic import BasicMessages
-from .channels import Channels, asks_for_tl
-from .format import ARRIVING_WORDS, WORDS
+from .channels import TL_REQUEST, Channels, greetings
+from .format import ARRIVING_WORDS, WORDS, Kind, is_kind
 from .routing import Splitter, merge
 from .uart import Uart
 
@@ -32,7 +32,8 @@ class Messages(wiring.Component):
 
     ``settings`` has its defaults filled in. TL flits may be sent while ``tl_online``, and are to be
     delivered while ``tl_accepting``. ``seal`` pulses once in each flit time.
-    ``reopening`` says at once that the word on ``i`` asks for the TL's channel, which is online.
+    ``reopening`` says at once that the word on ``i`` is one that begins a connection, although the
+    TL's channel is online.
     ``tl_opening`` says that the exchange which opens that channel awaits the partner.
     """
 
@@ -42,7 +43,6 @@ class Messages(wiring.Component):
     uart_o: Stream
     settings: Any
     up: Signal
-    wary: Signal
     seal: Signal
     identify: Signal
     uart_reset: Signal
@@ -67,7 +67,7 @@ class Messages(wiring.Component):
                 "uart_i": In(WORDS),
                 "uart_o": Out(WORDS),
                 "settings": In(Settings),
-                **dict.fromkeys(("up", "wary", "seal", "identify", "uart_reset"), In(1)),
+                **dict.fromkeys(("up", "seal", "identify", "uart_reset"), In(1)),
                 **dict.fromkeys(("reopening", "tl_opening", "tl_accepting"), Out(1)),
                 **{name: Out(shape) for name, shape in REPORTS.items()},
                 "events": events("bad_message", "drop_uart"),
@@ -85,20 +85,39 @@ class Messages(wiring.Component):
             forward(m, splitter.heads, port)
         forward(m, splitter.data, uart.data)
 
-        # The Request for the TL's channel is to be the first word: a partner that has missed our
-        # restart learns of it so, before it unpacks anything.
-        started = Signal()
+        started = Signal()  # by now, the Request for the TL's channel is on offer
         m.d.sync += started.eq(self.up)
-        merge(m, [[channels.o], basic.offers, uart.offers], uart.burst, self.o, started)
+        first = [self._first_word(m, channels), channels.o]
+        merge(m, [first, basic.offers, uart.offers], uart.burst, self.o, started)
 
         self._join_basic(m, basic)
         self._join_channels(m, channels, uart)
         m.d.comb += [
-            self.reopening.eq(asks_for_tl(self.i) & splitter.between & self.tl_online),
+            channels.greeting.eq(Mux(splitter.between, greetings(self.i), 0)),
+            self.reopening.eq(self._is_first_word(splitter) & self.tl_online),
             self.events.bad_message.eq(splitter.unknown | basic.faulty | channels.faulty),
             self.events.drop_uart.eq(uart.overflow),
         ]
         return m
+
+    def _first_word(self, m: Module, channels: Channels) -> Stream:
+        """Offers a No-Op, unless the connection begins with a word for the TL's channel.
+
+        A partner that has missed our restart learns of it so, before it unpacks anything.
+        """
+        no_op = WORDS.create(path=("no_op",))
+        spoken = Signal()
+        m.d.sync += spoken.eq(spoken | self.o.valid)
+        m.d.comb += [
+            no_op.valid.eq(~spoken & ~greetings(channels.o)[0]),
+            no_op.payload.eq(Kind.NO_OP),
+        ]
+        return no_op
+
+    def _is_first_word(self, splitter: Splitter) -> Value:
+        """A restart may cut a UART message short, so the Request counts even where data is due."""
+        asks = self.i.valid & (self.i.payload == Value.cast(TL_REQUEST))
+        return asks | is_kind(self.i, Kind.NO_OP) & splitter.between
 
     def _join_basic(self, m: Module, basic: BasicMessages) -> None:
         m.d.comb += [
@@ -119,7 +138,6 @@ class Messages(wiring.Component):
         m.d.comb += [
             channels.up.eq(self.up),
             self.tl_opening.eq(channels.opening[0]),
-            channels.wary.eq(self.wary),
             channels.packed.eq(~self.o.valid),
             channels.wish.eq(Cat(tl_wanted, self.settings.uart_online)),
             channels.willing.eq(Cat(tl_wanted, 1)),
