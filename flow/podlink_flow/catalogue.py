@@ -91,6 +91,10 @@ CORES = {
     "esun_engine": Core("podlink.esun", "EsunEngine", "Inserts and strips the ESUN header"),
     "esun_switch": Core("podlink.esun", "EsunSwitch", "ESUN switch, without a link layer"),
     "suet_endpoint": Core("podlink.suet", "SuetEndpoint", "Transactions to SUE-T packets and back"),
+    "memory_target": Core("podlink.memory", "MemoryTarget", "A RAM that serves transactions"),
+    "traffic_generator": Core(
+        "podlink.memory.traffic", "TrafficGenerator", "Seeded transactions, checked and measured"
+    ),
     "suet_port": Core("podlink.suet", "SuetPort", "SUE-T endpoint, ESUN engine and link, joined"),
 }
 if find_spec("podlink.ualink"):  # the library works with that package deleted
