@@ -66,9 +66,18 @@ def response_span(header: Any) -> Value:
     return Mux(header.read, header.num_beats, 0)
 
 
-class TlSettings(data.Struct):
-    """Levels, which may change at any time."""
+class TlRole(enum.Enum, shape=2):
+    """Which id picks the row of the address cache."""
 
+    ACCELERATOR = 0  # faces a switch: sends by ``dst``, and receives by ``src``
+    SWITCH = 1  # the reverse
+    DIRECT = 2  # faces another accelerator: ``dst`` both ways
+
+
+class TlSettings(data.Struct):
+    """Levels. The role may change only while the link is down, the others at any time."""
+
+    role: TlRole
     compress_requests: unsigned(1)  # needs the partner's address cache to match ours
     compress_responses: unsigned(1)
 
