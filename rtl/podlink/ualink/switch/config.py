@@ -50,8 +50,8 @@ class FabricConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class UalinkSwitchConfig(FabricConfig):
-    command_credits: int = 128  # requests that each port's TL holds, and responses: 1 to 1,024
-    data_credits: int = 256  # 64-byte beats that it holds for each of the two: 4 to 1,024
+    command_credits: int = 128  # requests that each port's TL holds, and responses: 1 to 4,096
+    data_credits: int = 256  # 64-byte beats that it holds for each of the two: 4 to 4,096
     send_beats: int = 64  # beats in each of its send queues: a power of two from 8 to 512
     cache_rows: int = 16  # ids below this get compressed requests; as in the accelerators
     replay_flits: int = 48  # DL flits in each port's replay buffer: 1 to 255
@@ -69,7 +69,6 @@ class UalinkSwitchConfig(FabricConfig):
     @property
     def tl(self) -> UalinkTlConfig:
         return UalinkTlConfig(
-            role="switch",
             command_credits=self.command_credits,
             data_credits=self.data_credits,
             send_beats=self.send_beats,
