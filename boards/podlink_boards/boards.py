@@ -21,31 +21,65 @@ if find_spec("podlink.ualink"):  # the library works with that package deleted
 
 @dataclass(frozen=True)
 class Board:
-    """The platform ``name`` of ``module`` in amaranth-boards. It is imported on use."""
+    """A platform of amaranth-boards, which is imported on use."""
 
-    module: str
-    name: str
+    platform_class: str  # MODULE.CLASS
     summary: str
     designs: tuple[str, ...]  # those made for it; the first is the default
+    constraints: str  # its file in constraints/
+    programmer: str  # the tool that the platform loads it with
 
     def platform(self) -> Any:
         """A new platform. One serves one build."""
-        return getattr(importlib.import_module(f"amaranth_boards.{self.module}"), self.name)()
+        module, name = self.platform_class.split(".")
+        return getattr(importlib.import_module(f"amaranth_boards.{module}"), name)()
 
 
 _LARGE = tuple(name for name in ("pod", "link", "selftest") if name in DESIGNS)
 
 BOARDS = {
     "ice40_hx8k_b_evn": Board(
-        "ice40_hx8k_b_evn", "ICE40HX8KBEVNPlatform", "Lattice iCE40-HX8K breakout", ("selftest",)
+        platform_class="ice40_hx8k_b_evn.ICE40HX8KBEVNPlatform",
+        summary="Lattice iCE40-HX8K breakout",
+        designs=("selftest",),
+        constraints="ice40_hx8k_b_evn.pcf",
+        programmer="iceprog",
     ),
-    "ulx3s_85f": Board("ulx3s", "ULX3S_85F_Platform", "Radiona ULX3S, ECP5 85F", _LARGE),
-    "ecp5_5g_evn": Board("ecp5_5g_evn", "ECP55GEVNPlatform", "Lattice ECP5-5G evaluation", _LARGE),
+    "ulx3s_85f": Board(
+        platform_class="ulx3s.ULX3S_85F_Platform",
+        summary="Radiona ULX3S, ECP5 85F",
+        designs=_LARGE,
+        constraints="ulx3s_85f.lpf",
+        programmer="openFPGALoader",
+    ),
+    "ecp5_5g_evn": Board(
+        platform_class="ecp5_5g_evn.ECP55GEVNPlatform",
+        summary="Lattice ECP5-5G evaluation board",
+        designs=_LARGE,
+        constraints="ecp5_5g_evn.lpf",
+        programmer="openocd",
+    ),
     "ecpix5_85": Board(
-        "ecpix5", "ECPIX585Platform", "LambdaConcept ECPIX-5, ECP5 85F", ("node", *_LARGE)
+        platform_class="ecpix5.ECPIX585Platform",
+        summary="LambdaConcept ECPIX-5, ECP5 85F",
+        designs=("node", *_LARGE),
+        constraints="ecpix5_85.lpf",
+        programmer="openFPGALoader",
     ),
-    "arty_a7_100": Board("arty_a7", "ArtyA7_100Platform", "Digilent Arty A7-100T", _LARGE),
-    "genesys2": Board("genesys2", "Genesys2Platform", "Digilent Genesys 2, Kintex-7", _LARGE),
+    "arty_a7_100": Board(
+        platform_class="arty_a7.ArtyA7_100Platform",
+        summary="Digilent Arty A7-100T",
+        designs=_LARGE,
+        constraints="arty_a7_100.xdc",
+        programmer="xc3sprog",
+    ),
+    "genesys2": Board(
+        platform_class="genesys2.Genesys2Platform",
+        summary="Digilent Genesys 2, Kintex-7",
+        designs=_LARGE,
+        constraints="genesys2.xdc",
+        programmer="openocd",
+    ),
 }
 
 
@@ -55,7 +89,12 @@ def find_board(name: str) -> Board:
     return BOARDS[name]
 
 
+def find_design(name: str) -> Core:
+    """Likewise for a design."""
+    check_known(name, DESIGNS, "there is no design")
+    return DESIGNS[name]
+
+
 def make_design(name: str, settings: Mapping[str, object] | None = None) -> Any:
     """The design of that name. Each value of ``settings`` may be text, as ``--set`` gives it."""
-    check_known(name, DESIGNS, "there is no design")
-    return DESIGNS[name].build(name, settings)
+    return find_design(name).build(name, settings)

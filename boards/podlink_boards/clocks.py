@@ -9,7 +9,7 @@ from amaranth.lib.cdc import ResetSynchronizer  # pyright: ignore[reportMissingI
 
 from podlink_flow.errors import InputError
 
-from .families import family_of
+from .families import family_of, has_pll
 from .pll import PllOutput, add_pll
 
 
@@ -24,7 +24,8 @@ class Clocks:
         self._m, self._platform = m, platform
         self._reset = Signal(name="board_reset")
         input_mhz = platform.default_clk_frequency / 1e6
-        if (family := family_of(platform)) is None:
+        family = family_of(platform)
+        if family is None or not has_pll(platform):
             # Amaranth itself makes `sync` of the oscillator.
             if dict(outputs) != {"sync": PllOutput(round(input_mhz))}:
                 raise InputError(
@@ -44,7 +45,9 @@ class Clocks:
     def from_pin(self, name: str, port: Any, mhz: float) -> None:
         """Makes the domain ``name``, which the requested ``port`` clocks at ``mhz``."""
         self._platform.add_clock_constraint(port.io, mhz * 1e6)
-        self._add_domain(name, self._input(f"{name}_clock_pin", port))
+        clock = Signal(name=f"{name}_clock")  # as the PLL's are named, for the timing report
+        self._m.d.comb += clock.eq(self._input(f"{name}_clock_pin", port))
+        self._add_domain(name, clock)
 
     def _input(self, name: str, port: Any) -> Value:
         self._m.submodules[name] = buffer = io.Buffer(io.Direction.Input, port)

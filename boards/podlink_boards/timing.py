@@ -4,9 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def critical_path(report: Mapping[str, Any]) -> str:
-    """The slowest path between registers: one line for each net, with the time at its end."""
-    paths = [p["path"] for p in report["critical_paths"] if "<async>" not in (p["from"], p["to"])]
+def critical_path(report: Mapping[str, Any], clock: str | None = None) -> str:
+    """The slowest path between registers, or those of the net ``clock``: a line for each net."""
+    paths = [
+        p["path"]
+        for p in report["critical_paths"]
+        if all(
+            end != "<async>" and clock in (None, end.split()[-1]) for end in (p["from"], p["to"])
+        )
+    ]
     path = max(paths, key=lambda steps: sum(step["delay"] for step in steps))
     lines = [" total  logic   wire  (ns)"]
     total = logic = wires = 0.0

@@ -7,14 +7,14 @@ replaced here, while a design is converted, by ones that give the same result.
 import gc
 import importlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 from unittest import mock
 
 from amaranth.hdl import Module, Signal
 
-from .recursion import call_deeply
+from .recursion import Result, call_deeply
 
 # These are Amaranth's internals, which the stubs leave out. A test compares the results.
 _nir: Any = importlib.import_module("amaranth.hdl._nir")
@@ -28,6 +28,11 @@ _one_at_a_time = threading.Lock()
 def to_rtlil(m: Module, pins: Sequence[Signal], top: str) -> str:
     """The RTLIL of ``m``, as the module ``top`` with the ports ``pins``."""
     ports = [(pin.name, pin, None) for pin in pins]
+    return converting(lambda: _rtlil.convert(m, top, ports=ports, emit_src=False))
+
+
+def converting(function: Callable[[], Result]) -> Result:
+    """Calls ``function``, which has Amaranth convert a design."""
     with (
         _one_at_a_time,
         mock.patch.object(_nir.Netlist, "check_comb_cycles", _check_cycles_in_linear_time),
@@ -36,7 +41,7 @@ def to_rtlil(m: Module, pins: Sequence[Signal], top: str) -> str:
         collecting = gc.isenabled()
         gc.disable()  # nearly all that is made stays alive to the end
         try:
-            return call_deeply(lambda: _rtlil.convert(m, top, ports=ports, emit_src=False))
+            return call_deeply(function)
         finally:
             if collecting:
                 gc.enable()

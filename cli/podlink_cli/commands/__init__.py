@@ -10,7 +10,9 @@ The frame adds ``--json`` and ``--plugin``, loads the plugins, prints the outcom
 
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+
+from podlink_flow.catalogue import Core
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,24 @@ def add_set_option(parser: ArgumentParser, example: str) -> None:
         metavar="KEY=VALUE",
         help=f"change a setting, as in --set {example}; may be repeated",
     )
+
+
+def describe(cores: Mapping[str, Core]) -> tuple[dict[str, object], str]:
+    """Each core's summary and parameters for ``--list``, as data and as text."""
+    data: dict[str, object] = {}
+    paragraphs = []
+    for name, core in cores.items():
+        parameters = core.parameters()
+        data[name] = {
+            "summary": core.summary,
+            "parameters": {key: asdict(parameter) for key, parameter in parameters.items()},
+        }
+        lines = [f"{name}: {core.summary}"]
+        for key, parameter in parameters.items():
+            setting = f"{key}={parameter.default_text}"
+            lines.append(f"  {setting:<26} {parameter.meaning}".rstrip())
+        paragraphs.append("\n".join(lines))
+    return data, "\n\n".join(paragraphs)
 
 
 def _setting(text: str) -> tuple[str, str]:

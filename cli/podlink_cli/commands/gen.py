@@ -1,13 +1,12 @@
 """Export a core as one Verilog file, with its lint waiver."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 from pathlib import Path
 
 from podlink_flow import catalogue
 from podlink_flow.errors import InputError
 
-from . import Outcome, add_set_option
+from . import Outcome, add_set_option, describe
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,17 +39,5 @@ def execute(args: Namespace) -> Outcome:
 
 
 def _listing(names: list[str]) -> Outcome:
-    cores, paragraphs = {}, []
-    for name in names:
-        core = catalogue.find(name)
-        parameters = core.parameters()
-        cores[name] = {
-            "summary": core.summary,
-            "parameters": {key: asdict(parameter) for key, parameter in parameters.items()},
-        }
-        lines = [f"{name}: {core.summary}"]
-        for key, parameter in parameters.items():
-            setting = f"{key}={parameter.default_text}"
-            lines.append(f"  {setting:<26} {parameter.meaning}".rstrip())
-        paragraphs.append("\n".join(lines))
-    return Outcome({"cores": cores}, "\n\n".join(paragraphs))
+    cores, text = describe({name: catalogue.find(name) for name in names})
+    return Outcome({"cores": cores}, text)
