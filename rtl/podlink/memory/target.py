@@ -12,7 +12,7 @@ from ..lib.bits import low_ones, view
 from ..lib.config import WIDTHS, check_choice, check_power_of_two, check_range
 from ..lib.counters import count, counter_layout
 from ..lib.ram import Ram
-from ..lib.stream import SkidBuffer, Stream, fire, first_beat, forward
+from ..lib.stream import SkidBuffer, Stream, fire, first_beat, forward, stalled
 from .atomic_unit import WORD_BITS, WORD_BYTES, AtomicUnit
 from .port import (
     ADDRESS_BITS,
@@ -124,7 +124,7 @@ class MemoryTarget(wiring.Component):
         answer = view(response_layout(config.width), reset_less=True)
         shows_data = Signal(reset_less=True)
         answering = Signal()
-        room = ~out.i.valid | out.i.ready
+        room = ~stalled(out.i)
         has_data = (request.op == Op.READ) | (request.op == Op.FETCH)
         has_data &= plan.status != Status.INVALID
         more = has_data & ~final
