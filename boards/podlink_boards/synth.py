@@ -1,6 +1,7 @@
 """Measures a core's area and clock rate, with Yosys and nextpnr."""
 
 import json
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,10 +18,13 @@ from podlink_flow.ports import flat_ports
 
 from . import toolchain
 from .harness import Harness
-from .targets import TARGETS, Target, constraint_file
+from .targets import NEXTPNR_OPTIONS, TARGETS, YOSYS_OPTIONS, Target, constraint_file
 from .timing import critical_path
 
 _TOP = "podlink_core"
+
+# Yosys takes minutes to unroll the loops that clear the RAMs for a simulator. They cost no cells.
+_CLEARING = re.compile(r"(?ms)^  initial begin : clear_memory_\d+$.*?^  end\n")
 
 
 @dataclass(frozen=True)
@@ -81,11 +85,12 @@ def median_run(runs: Sequence[Synthesis]) -> Synthesis:
 def _synthesise(component: wiring.Component, device: Target, folder: Path) -> dict[str, int]:
     """Writes the netlist of the core in its harness, and returns the core's cells."""
     progress.step("synthesising")
-    (folder / "core.v").write_text(to_verilog(component, _TOP))
+    (folder / "core.v").write_text(_CLEARING.sub("", to_verilog(component, _TOP)))
     harness = Harness(_TOP, flat_ports(component))
     (folder / "harness.il").write_text(convert(harness, name="harness", emit_src=False))
 
-    flow, count = f"synth_{device.family} -top harness", "tee -q -o cells.json stat -json"
+    flow = " ".join([f"synth_{device.family}", *YOSYS_OPTIONS[device.family], "-top harness"])
+    count = "tee -q -o cells.json stat -json"
     rams = device.resources["block_rams"]
     script = [
         "read_verilog core.v",
@@ -131,6 +136,7 @@ def _place_and_route(
     progress.step(f"placing and routing on {device.part}, seed {seed}")
     shutil.copyfile(constraint_file(device.constraints), folder / device.constraints)
     options = [*device.options, device.constraints, "--json", "netlist.json"]
+    options += NEXTPNR_OPTIONS[device.family]
     report = toolchain.nextpnr(device.family, options, folder, seed)
     if not report["fmax"]:
         raise RunError("nextpnr found no path between registers")

@@ -28,6 +28,11 @@ class Target:
     resources: Mapping[str, Resource]
 
 
+# By family. With the defaults, a wide core on ECP5 is larger, and so congested that routing takes
+# many times as long.
+YOSYS_OPTIONS = {"ecp5": ("-nowidelut",)}
+NEXTPNR_OPTIONS = {"ecp5": ("--placer", "static")}
+
 TARGETS = {
     "ecp5": Target(
         part="LFE5U-85F speed 8",
