@@ -28,6 +28,11 @@ COUNTERS = {
     Status.UNSUPPORTED: "refused_unsupported",
     Status.POISONED: "refused_poisoned",
 }
+ATOMICS = {
+    "all": set(AtomicOp),
+    "bitwise": {AtomicOp[name] for name in ("OR", "AND", "XOR", "LOAD", "SWAP")},
+    "none": set(),
+}
 bench_test = cocotb.test(timeout_time=200, timeout_unit="us")
 
 
@@ -64,7 +69,10 @@ class Bench:
         address, data, status = request.address, b"", Status.OK
         if not 0 <= address - self.base < self.config.size_bytes:
             status = Status.BAD_ADDRESS
-        elif request.op in (Op.ATOMIC, Op.FETCH) and not self.config.atomics:
+        elif (
+            request.op in (Op.ATOMIC, Op.FETCH)
+            and request.atomic not in ATOMICS[self.config.atomics]
+        ):
             status = Status.UNSUPPORTED
         elif request.poison:
             status = Status.POISONED
@@ -138,7 +146,7 @@ async def random_requests_match_the_reference(dut, stall):
 @bench_test
 async def every_atomic_at_every_size(dut):
     bench = await Bench(dut).start()
-    for atomic in AtomicOp if bench.config.atomics else [AtomicOp.ADD]:
+    for atomic in AtomicOp:
         for size in (1, 2, 4, 8):
             for signed in (False, True) * (1 if atomic is AtomicOp.MUL else 2):
                 bench.issue(request := bench.atomic(atomic, size, signed))
@@ -204,7 +212,7 @@ async def latency_and_throughput(dut):
         beats = len(write.beats(bench.lanes))
         assert await cycles(read) == await cycles(write) == 2 + beats
         assert await cycles(*[write, write, read, read] * 3) == 2 + 12 * beats
-    if bench.config.atomics:
+    if bench.config.atomics == "all":
         assert await cycles(bench.atomic(AtomicOp.ADD, 8, False)) == 6
         assert await cycles(bench.atomic(AtomicOp.MUL, 8, False)) == 69
     await bench.check_all()
@@ -230,8 +238,9 @@ async def reset_forgets_requests_and_keeps_the_contents(dut):
     [
         MemoryTargetConfig(width=64, size_bytes=1024),
         MemoryTargetConfig(width=512, size_bytes=512, base_address=0x1F_0000_0000_0200),
+        MemoryTargetConfig(width=128, size_bytes=512, atomics="bitwise"),
         pytest.param(
-            MemoryTargetConfig(width=128, size_bytes=512, atomics=False), marks=pytest.mark.slow
+            MemoryTargetConfig(width=256, size_bytes=512, atomics="none"), marks=pytest.mark.slow
         ),
     ],
     ids=lambda config: str(config.width),

@@ -70,7 +70,8 @@ class PodConfig(DesignConfig):
 
     @property
     def memory(self) -> MemoryTargetConfig:
-        return MemoryTargetConfig(width=self.width, size_bytes=self.traffic.memory_bytes)
+        size = self.traffic.memory_bytes
+        return MemoryTargetConfig(width=self.width, size_bytes=size, atomics="bitwise")
 
 
 class Pod(Design):

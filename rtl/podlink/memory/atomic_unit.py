@@ -1,5 +1,6 @@
 """The arithmetic of the transaction port's atomics."""
 
+from collections.abc import Collection
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
@@ -20,6 +21,8 @@ class AtomicUnit(wiring.Component):
     later one, with ``old``. From then until ``done``, hold ``operand`` at the request's last beat,
     and the other inputs still. With ``done``, store the element's lanes of ``new`` if ``store``.
 
+    Only the logic that ``operations`` need is left after synthesis.
+
     Latency: 2 cycles from ``start`` to ``done``; 65 for a product, which takes a bit per cycle.
     Reset: idle.
     """
@@ -35,7 +38,8 @@ class AtomicUnit(wiring.Component):
     store: Signal
     new: Signal
 
-    def __init__(self) -> None:
+    def __init__(self, operations: Collection[AtomicOp]) -> None:
+        self.operations = operations
         super().__init__(
             {
                 "atomic": In(AtomicOp),
@@ -72,7 +76,7 @@ class AtomicUnit(wiring.Component):
         multiply = Signal(reset_less=True)
         subtract = Signal(reset_less=True)
         m.d.sync += [
-            multiply.eq(self.atomic == AtomicOp.MUL),
+            multiply.eq((self.atomic == AtomicOp.MUL) & (AtomicOp.MUL in self.operations)),
             subtract.eq(self.atomic == AtomicOp.SUB),
             self.done.eq(0),
         ]
@@ -111,12 +115,7 @@ class AtomicUnit(wiring.Component):
             (AtomicOp.XOR,): old ^ x,
             (AtomicOp.MASKED_SWAP,): x & first | old & ~first,
         }
-        with m.Switch(self.atomic):
-            for operations, result in results.items():
-                with m.Case(*operations):
-                    m.d.comb += self.new.eq(result)
-            with m.Default():
-                m.d.comb += self.new.eq(x)
+        self._select(m, self.new, results, x)
 
     def _compare(self, m: Module, old: Signal, first: Signal) -> None:
         """Drives ``store``."""
@@ -139,9 +138,12 @@ class AtomicUnit(wiring.Component):
             (AtomicOp.CAS_GE, AtomicOp.MAX): ~less,
             (AtomicOp.CAS_GT,): ~less & ~equal,
         }
+        self._select(m, self.store, conditions, 1)
+
+    def _select(self, m: Module, output: Signal, choices: dict[Any, Any], otherwise: Any) -> None:
+        m.d.comb += output.eq(otherwise)
         with m.Switch(self.atomic):
-            for operations, condition in conditions.items():
-                with m.Case(*operations):
-                    m.d.comb += self.store.eq(condition)
-            with m.Default():
-                m.d.comb += self.store.eq(1)
+            for operations, value in choices.items():
+                if wanted := [each for each in operations if each in self.operations]:
+                    with m.Case(*wanted):
+                        m.d.comb += output.eq(value)

@@ -26,6 +26,11 @@ from .port import (
 )
 
 _BLOCK_BITS = exact_log2(BLOCK_BYTES)
+_ATOMICS = {
+    "all": tuple(AtomicOp),
+    "bitwise": (AtomicOp.OR, AtomicOp.AND, AtomicOp.XOR, AtomicOp.LOAD, AtomicOp.SWAP),
+    "none": (),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +38,7 @@ class MemoryTargetConfig:
     width: int = 512  # datapath bits: 64, 128, 256 or 512
     size_bytes: int = 32768  # a power of two from 256 to 16 MiB
     base_address: int = 0  # of the first byte; a multiple of size_bytes
-    atomics: bool = True  # without them it is smaller, and answers them UNSUPPORTED
+    atomics: str = "all"  # or, smaller, "bitwise" (or, and, xor, load and swap) or "none"
 
     def __post_init__(self) -> None:
         check_choice(self, "width", WIDTHS)
@@ -44,7 +49,7 @@ class MemoryTargetConfig:
                 f"base_address must be a multiple of size_bytes = {self.size_bytes}, "
                 f"not {self.base_address:#x}"
             )
-        check_choice(self, "atomics", (False, True))
+        check_choice(self, "atomics", _ATOMICS)
 
     @property
     def lanes(self) -> int:
@@ -65,7 +70,7 @@ class MemoryTarget(wiring.Component):
         "served": "Requests that were carried out",
         "refused_invalid": "Requests that break a rule of the port",
         "refused_address": "Requests for an address outside the memory",
-        "refused_unsupported": "Atomics, if `atomics` is false",
+        "refused_unsupported": "Atomics that `atomics` leaves out",
         "refused_poisoned": "Requests whose data was marked as corrupt",
     }
 
@@ -152,7 +157,7 @@ class MemoryTarget(wiring.Component):
         writing = working & (request.op == Op.WRITE)
         with m.If(writing & ok & ~beyond):
             m.d.comb += ram.write.en.eq(request.strobe & lanes)
-        if config.atomics:
+        if _ATOMICS[config.atomics]:
             waiting = self._atomics(m, ram, request, plan, lanes, working & ok & plan.atomic)
             with m.If(waiting):
                 m.d.comb += [answering.eq(0), finished.eq(0)]
@@ -202,7 +207,7 @@ class MemoryTarget(wiring.Component):
             m.d.comb += plan.status.eq(Status.INVALID)
         with m.Elif(request.address[size_bits:] != config.base_address >> size_bits):
             m.d.comb += plan.status.eq(Status.BAD_ADDRESS)
-        with m.Elif(plan.atomic & (not config.atomics)):
+        with m.Elif(plan.atomic & ~request.atomic.as_value().matches(*_ATOMICS[config.atomics])):
             m.d.comb += plan.status.eq(Status.UNSUPPORTED)
         with m.Elif(request.poison):
             m.d.comb += plan.status.eq(Status.POISONED)
@@ -212,7 +217,7 @@ class MemoryTarget(wiring.Component):
         self, m: Module, ram: Ram, request: Any, plan: Any, lanes: Signal, active: Any
     ) -> Any:
         """Works on the held beat while ``active``. Returns whether it must be held for longer."""
-        m.submodules.unit = unit = AtomicUnit()
+        m.submodules.unit = unit = AtomicUnit(_ATOMICS[self.config.atomics])
         words = self.config.width // WORD_BITS
         word = request.address[exact_log2(WORD_BYTES) : exact_log2(self.config.lanes)]
         waiting = active & request.last & ~unit.done
