@@ -1,0 +1,276 @@
+"""The receive buffers: one for requests, and one for responses."""
+
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, ResetInserter, Signal, Value, unsigned
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from ...lib.bits import index_bits, view
+from ...lib.fifo import Fifo
+from ...lib.ram import Ram
+from ...lib.stream import SkidBuffer, Stream, fire, stalled
+from .config import UalinkTlConfig
+from .credits import Credits, Ledger, allowance
+from .fields import request_header, response_header
+from .format import (
+    HALF_BITS,
+    REGION_BITS,
+    REQUESTS,
+    RESPONSES,
+    WAYS,
+    Cargo,
+    Kind,
+    enables_quarter,
+    pack,
+    unpack,
+)
+from .ports import BEAT_BITS, REQUEST_BEAT, RESPONSE_BEAT, RequestHeader
+
+BEAT = data.StructLayout({"data": BEAT_BITS, "poison": 1})
+
+
+class Slot(data.Struct):
+    wide: unsigned(1)
+    cargo: Cargo
+
+
+def control_half(kind: Kind) -> data.StructLayout:
+    """A control half, and where the tops of its fields of one kind lie."""
+    slots = data.ArrayLayout(Slot, kind.slots)
+    return data.StructLayout({"half": HALF_BITS, "present": kind.slots, "slots": slots})
+
+
+def arrivals(kind: Kind) -> wiring.Signature:
+    """What the parser hands to an inbox. It cannot be refused."""
+    members = {
+        "announced": Out(1),
+        "control": Out(control_half(kind)),
+        "fields": Out(4),  # how many that half has, a cycle later
+        "has_beat": Out(1),
+        "beat": Out(BEAT),
+        "ends": Out(1),  # the data of a packet is complete
+    }
+    enables = {"has_enables": Out(1), "enables": Out(HALF_BITS)}
+    return wiring.Signature(members | (enables if kind is REQUESTS else {}))
+
+
+class Inbox(wiring.Component):
+    """Holds what the partner's credits bought, and delivers each packet once it is whole.
+
+    Control halves are stored as they come, so no burst of fields can overflow anything but the
+    credits. ``offer``, ``sent`` and ``due`` are those of its :class:`Ledger`. ``overrun`` and
+    ``too_fast`` report a partner that exceeds its credits, or the rate limit.
+
+    Unless it is ``alive``, it finishes the packet that it has begun, and discards the others until
+    it is ``idle``. With ``drop`` it discards packets but returns their credits. ``dropped`` counts
+    both. ``fresh`` is low between two connections.
+
+    Latency: 5 cycles from a control half, and 3 from the end of the data.
+    Throughput: 1 beat per cycle. ``o.ready`` stalls the last three stages.
+    """
+
+    i: Any
+    o: Stream
+    offer: Any
+    sent: Signal
+    due: Signal
+    row_is_src: Signal
+    fresh: Signal
+    alive: Signal
+    drop: Signal
+    idle: Signal
+    dropped: Signal
+    overrun: Signal
+    too_fast: Signal
+
+    def __init__(self, config: UalinkTlConfig, kind: Kind, beat: Any) -> None:
+        self.config = config
+        self.kind = kind
+        super().__init__(
+            {
+                "i": In(arrivals(kind)),
+                "o": Out(stream.Signature(beat)),
+                "offer": Out(Credits),
+                **dict.fromkeys(("sent", "row_is_src", "fresh", "alive", "drop"), In(1)),
+                **dict.fromkeys(("due", "idle", "dropped", "overrun", "too_fast"), Out(1)),
+            }
+        )
+
+    def _expand(self, m: Module, reader: "_Reader", covered: Value) -> dict[str, Value]:
+        """The members of a beat of ``o`` that depend on the kind, for ``reader.field``."""
+        raise NotImplementedError
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        ledger = Ledger(self.config)
+        m.submodules.ledger = ResetInserter(~self.fresh)(ledger)
+        fields, holds_fields = self._split(m)
+        reader = _Reader(m, self, fields, ledger.covered)
+
+        shown = view(self.o.payload.shape(), reset_less=True)
+        members = {"data": reader.beat.data, "poison": reader.beat.poison & reader.field.cargo.data}
+        members |= self._expand(m, reader, ledger.covered)
+        with m.If(reader.advance):
+            m.d.sync += [
+                self.o.valid.eq(reader.valid),
+                shown.eq(pack(shown.shape(), last=reader.last, **members)),
+            ]
+
+        left = allowance(m, self.kind.allowance, used=self.i.fields, flit=1)
+        m.d.sync += [self.overrun.eq(~ledger.covered), self.too_fast.eq(self.i.fields > left)]
+        with m.If(~self.fresh):
+            m.d.sync += [left.eq(left.init), self.too_fast.eq(0)]
+        m.d.comb += [
+            self.o.payload.eq(shown),
+            self.offer.eq(ledger.offer),
+            self.due.eq(ledger.due),
+            self.dropped.eq(reader.dropped),
+            self.idle.eq(~holds_fields & ~reader.freed.any()),
+            ledger.sent.eq(self.sent),
+            ledger.freed.eq(reader.freed),
+            ledger.spent.commands.eq(self.i.fields),
+            ledger.spent.data.eq(self.i.has_beat),
+        ]
+        return m
+
+    def _split(self, m: Module) -> tuple[Stream, Value]:
+        """Queues control halves, and yields their fields. Also says whether it holds any."""
+        kind, layout = self.kind, control_half(self.kind)
+        m.submodules.halves = halves = Fifo(layout, self.config.command_credits)
+        m.submodules.front = front = SkidBuffer(kind.field)
+        m.d.comb += [halves.i.valid.eq(self.i.announced), halves.i.payload.eq(self.i.control)]
+
+        current = view(layout, reset_less=True)
+        present = Signal(kind.slots)
+        first = Cat(present[n] & ~present[:n].any() for n in range(kind.slots))
+        units = [current.half.word_select(n, kind.narrow_bits) for n in range(kind.slots)]
+        slot = unpack(Slot, _select(first, [slot.as_value() for slot in current.slots]))
+        bits = Cat(_select(first[1::2], units[::2]), _select(first, units))
+        m.d.comb += [
+            front.i.valid.eq(present.any()),
+            front.i.payload.eq(pack(kind.field, bits=bits, wide=slot.wide, cargo=slot.cargo)),
+            halves.o.ready.eq(~present.any() | front.i.ready & (present == first)),
+        ]
+        with m.If(halves.o.ready):
+            m.d.sync += [
+                current.eq(halves.o.payload),
+                present.eq(Mux(halves.o.valid, halves.o.p.present, 0)),
+            ]
+        with m.Elif(front.i.ready):
+            m.d.sync += present.eq(present & ~first)
+        return front.o, halves.o.valid | present.any() | front.o.valid
+
+
+def _select(one_hot: Value, values: list[Value]) -> Value:
+    return reduce(or_, (Mux(bit, value, 0) for bit, value in zip(one_hot, values, strict=True)))
+
+
+class _Reader:
+    """The data buffer. With ``issue`` it reads a beat for the field that ``fields`` offers.
+
+    ``valid``, ``field``, ``index``, ``last`` and ``beat`` show that beat one ``advance`` later.
+    """
+
+    def __init__(self, m: Module, inbox: Inbox, fields: Stream, covered: Value) -> None:
+        depth = 1 << ceil_log2(inbox.config.data_credits)
+        m.submodules.beats = ram = Ram(BEAT, depth)
+        head, tail, committed = (Signal(range(2 * depth), name="pointer") for _ in range(3))
+        store = inbox.i.has_beat & covered
+        with m.If(store):
+            m.d.sync += tail.eq(tail + 1)
+        with m.If(inbox.i.ends & covered):
+            m.d.sync += committed.eq(Mux(inbox.i.has_beat, tail + 1, tail))
+
+        index, muted, cargo = Signal(2), Signal(), fields.p.cargo
+        between, last = index == 0, index == cargo.span
+        mute = Mux(between, inbox.drop, muted)
+        self.fields, self.advance, self.issue, self.flushing = fields, Signal(), Signal(), Signal()
+        stored = ~cargo.data | (head != committed)
+        m.d.comb += [
+            self.advance.eq(~stalled(inbox.o)),
+            self.flushing.eq(~inbox.alive & between),
+            self.issue.eq(fields.valid & stored & ~self.flushing & self.advance),
+            fields.ready.eq(self.flushing | self.issue & last),
+            ram.write.en.eq(store),
+            ram.write.addr.eq(tail),
+            ram.write.data.eq(inbox.i.beat),
+            ram.read[0].en.eq(self.advance),
+            ram.read[0].addr.eq(head),
+        ]
+        with m.If(self.issue):
+            m.d.sync += [index.eq(Mux(last, 0, index + 1)), muted.eq(mute)]
+            with m.If(cargo.data):
+                m.d.sync += head.eq(head + 1)
+        with m.If(self.flushing):
+            m.d.sync += [pointer.eq(0) for pointer in (head, tail, committed)]
+
+        self.beat, self.valid = ram.read[0].data, Signal()
+        self.field = view(inbox.kind.field, reset_less=True)
+        self.index, self.last = Signal(2, reset_less=True), Signal(reset_less=True)
+        with m.If(self.advance):
+            m.d.sync += [self.valid.eq(self.issue & ~mute), self.field.eq(fields.payload)]
+            m.d.sync += [self.index.eq(index), self.last.eq(last)]
+
+        self.freed, self.dropped = Signal(2), Signal()  # a command credit, and a data credit
+        m.d.sync += [
+            self.freed.eq(Cat(self.issue & last, self.issue & cargo.data)),
+            self.dropped.eq(fire(fields) & (self.flushing | mute)),
+        ]
+
+
+class RequestInbox(Inbox):
+    def __init__(self, config: UalinkTlConfig) -> None:
+        super().__init__(config, REQUESTS, REQUEST_BEAT)
+
+    def _expand(self, m: Module, reader: _Reader, covered: Value) -> dict[str, Value]:
+        header = view(RequestHeader)
+        m.d.comb += header.eq(request_header(reader.field, self._look_up(m, reader)))
+        enables = self._hold_enables(m, reader, covered)
+        strobe = enables.word_select(enables_quarter(header.address, reader.index), 64)
+        return {"header": header, "strobe": strobe | (~reader.field.cargo.enables).replicate(64)}
+
+    def _look_up(self, m: Module, reader: _Reader) -> Value:
+        """The receiver's address cache. Loads and uses meet it in one stage, so in their order."""
+        rows, field = self.config.cache_rows, reader.fields.p
+        m.submodules.cache = cache = Ram(REGION_BITS, WAYS << index_bits(rows))
+        wide, narrow = REQUESTS.views(field)
+        loaded, used = (Mux(self.row_is_src, form.src, form.dst) for form in (wide, narrow))
+        m.d.comb += [
+            cache.write.en.eq(reader.issue & field.wide & wide.load & (loaded < rows)),
+            cache.write.addr.eq(Cat(wide.way, loaded)),
+            cache.write.data.eq(wide.address[-REGION_BITS:]),
+            cache.read[0].en.eq(reader.advance),
+            cache.read[0].addr.eq(Cat(narrow.way, used)),
+        ]
+        return cache.read[0].data
+
+    def _hold_enables(self, m: Module, reader: _Reader, covered: Value) -> Value:
+        depth = min(self.config.command_credits, self.config.data_credits)
+        m.submodules.enables = ram = Ram(HALF_BITS, 1 << index_bits(depth))
+        head, tail = (Signal(index_bits(depth), name="pointer") for _ in range(2))
+        m.d.comb += [
+            ram.write.en.eq(self.i.has_enables & covered),
+            ram.write.addr.eq(tail),
+            ram.write.data.eq(self.i.enables),
+            ram.read[0].en.eq(reader.advance),
+            ram.read[0].addr.eq(head),
+        ]
+        with m.If(ram.write.en):
+            m.d.sync += tail.eq(tail + 1)
+        with m.If(fire(reader.fields) & reader.fields.p.cargo.enables):
+            m.d.sync += head.eq(head + 1)
+        with m.If(reader.flushing):
+            m.d.sync += [head.eq(0), tail.eq(0)]
+        return ram.read[0].data
+
+
+class ResponseInbox(Inbox):
+    def __init__(self, config: UalinkTlConfig) -> None:
+        super().__init__(config, RESPONSES, RESPONSE_BEAT)
+
+    def _expand(self, m: Module, reader: _Reader, covered: Value) -> dict[str, Value]:
+        return {"header": response_header(reader.field)}

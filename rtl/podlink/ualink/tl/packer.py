@@ -1,0 +1,169 @@
+"""Fills the next control half, while the data of the last one is sent."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, unsigned
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ...lib.bits import view
+from ...lib.stream import Stream, fire
+from .credits import Credits, allowance
+from .format import FLOW_FIELD, HALF_BITS, REQUESTS, RESPONSES, SECTOR_BITS, SECTORS, Kind, pack
+
+
+class Manifest(data.Struct):
+    """The data that a control half calls for. That of its requests comes first."""
+
+    request_beats: unsigned(5)
+    response_beats: unsigned(6)
+    enables: unsigned(16)  # bit n: byte enables follow request beat n
+
+
+class Packer(wiring.Component):
+    """Adds up to one request and one response to ``half`` in each cycle, within the rate limits.
+
+    Requests stack up from sector 0. Responses enter at sector 7 and push the older ones down, so
+    both rise in their order. The offered credits take a sector that is left between the two, and
+    then ``returns`` is high. If they are ``due`` when a half is begun, a sector is kept for them.
+
+    ``seal`` takes the half, and begins the next with the fields of the same cycle. It has room for
+    one of each, so neither can starve the other. ``flit`` is high for every flit that is sent.
+
+    Latency: 1 cycle. ``seal`` passes through to each ``ready``.
+    """
+
+    requests: Stream
+    responses: Stream
+    request_credits: Any
+    response_credits: Any
+    due: Signal
+    seal: Signal
+    flit: Signal
+    half: Signal
+    manifest: Any
+    returns: Signal
+    filled: Signal
+
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "requests": In(stream.Signature(REQUESTS.field)),
+                "responses": In(stream.Signature(RESPONSES.field)),
+                **dict.fromkeys(("request_credits", "response_credits"), In(Credits)),
+                **dict.fromkeys(("due", "seal", "flit"), In(1)),
+                "half": Out(HALF_BITS),
+                "manifest": Out(Manifest),
+                **dict.fromkeys(("returns", "filled"), Out(1)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        request, response = self.requests, self.responses
+        pairs = Signal(range(REQUESTS.slots + 1))  # of sectors, up to the last request's top
+        even = Signal()  # a wide response is in, so the others must move by two sectors
+        reserved = Signal()
+        free = Signal(SECTORS, init=-1)  # bit n: more than n sectors are free
+        pairs_now, even_now = Mux(self.seal, 0, pairs), ~self.seal & even
+
+        def after_request(sectors: Value, base: Value) -> Value:
+            return Mux(request.p.wide, Mux(base[0], sectors[6:], sectors[4:]), sectors[2:])
+
+        def after_response(sectors: Value, by_two: Value) -> Value:
+            return Mux(by_two | response.p.wide, sectors[2:], sectors[1:])
+
+        # Bit 0 of these says that the field fits. A response has the first claim.
+        spare = Cat(1, free)
+        beside = Mux(fire(response), after_response(spare, even), spare)
+        request_allowed, has_requests = self._limit(m, REQUESTS, request)
+        response_allowed, has_responses = self._limit(m, RESPONSES, response)
+        m.d.comb += [
+            response.ready.eq(self.seal | response_allowed & after_response(spare, even)[0]),
+            request.ready.eq(self.seal | request_allowed & after_request(beside, pairs)[0]),
+        ]
+
+        left = Mux(self.seal, Cat(Const(-1, SECTORS - 1), ~self.due), free)
+        left = Mux(fire(response), after_response(left, even_now), left)
+        m.d.sync += [
+            free.eq(Mux(fire(request), after_request(left, pairs_now), left)),
+            even.eq(even_now | fire(response) & response.p.wide),
+        ]
+        with m.If(self.seal):
+            m.d.sync += reserved.eq(self.due)
+
+        requests = self._stack_requests(m, pairs, pairs_now)
+        responses = self._push_responses(m, even_now | response.p.wide)
+        flow = self._flow_field()
+        m.d.comb += self.returns.eq(flow.any() & (reserved | free[0]))
+        flows = Cat(
+            Cat(Mux(self.returns & (pairs == n), flow, 0), Const(0, SECTOR_BITS))
+            for n in range(REQUESTS.slots)
+        )
+        m.d.comb += [
+            self.half.eq(requests | responses | flows),
+            self.filled.eq(has_requests | has_responses | flow.any()),
+        ]
+        self._list_cargo(m)
+        return m
+
+    def _limit(self, m: Module, kind: Kind, port: Stream) -> tuple[Value, Value]:
+        """Whether the rate limit admits another field to this half, and whether it has one."""
+        count = Signal(range(kind.allowance + 1), name=f"{kind.name}s")
+        kept = Mux(self.seal, 0, count)
+        m.d.sync += count.eq(Mux(fire(port), kept + 1, kept))
+        left = allowance(m, kind.allowance, used=Mux(self.seal, count, 0), flit=self.flit)
+        return count != left, count != 0
+
+    def _stack_requests(self, m: Module, pairs: Signal, base: Value) -> Value:
+        field, added = self.requests.p, fire(self.requests)
+        size = REQUESTS.narrow_bits
+        top = Mux(field.wide, Mux(base == 0, 1, 3), base)
+        m.d.sync += pairs.eq(Mux(added, top + 1, base))
+        slots = [Signal(size, name=f"pair{n}") for n in range(REQUESTS.slots)]
+        for n, slot in enumerate(slots):
+            is_bottom = field.wide & (n % 2 == 0)
+            with m.If(added & Mux(is_bottom, top == n + 1, top == n)):
+                m.d.sync += slot.eq(Mux(is_bottom, field.bits[:size], field.bits[size:]))
+            with m.Elif(self.seal):
+                m.d.sync += slot.eq(0)
+        return Cat(slots)
+
+    def _push_responses(self, m: Module, by_two: Value) -> Value:
+        field, size = self.responses.p, SECTOR_BITS
+        sectors = Signal(HALF_BITS)
+        kept = Mux(self.seal, 0, sectors)
+        top = field.bits[size:]
+        pushed_two = Cat(kept[2 * size :], Mux(field.wide, field.bits[:size], 0), top)
+        with m.If(fire(self.responses)):
+            m.d.sync += sectors.eq(Mux(by_two, pushed_two, Cat(kept[size:], top)))
+        with m.Else():
+            m.d.sync += sectors.eq(kept)
+        with m.If(self.seal):  # says the same again, in the form of a flip-flop's reset
+            m.d.sync += sectors[: -2 * size].eq(0)
+        return sectors
+
+    def _flow_field(self) -> Value:
+        requests, responses = self.request_credits, self.response_credits
+        return pack(
+            FLOW_FIELD,
+            request_commands=requests.commands,
+            response_commands=responses.commands,
+            request_data=requests.data,
+            response_data=responses.data,
+        )
+
+    def _list_cargo(self, m: Module) -> None:
+        manifest, kept = self.manifest, view(Manifest)
+        m.d.comb += kept.eq(Mux(self.seal, 0, manifest))
+        m.d.sync += manifest.eq(kept)
+        cargo = self.requests.p.cargo
+        last = (kept.request_beats + cargo.span)[:4]
+        with m.If(fire(self.requests) & cargo.data):
+            m.d.sync += [
+                manifest.request_beats.eq(last + 1),
+                manifest.enables.eq(kept.enables | cargo.enables << last),
+            ]
+        cargo = self.responses.p.cargo
+        with m.If(fire(self.responses) & cargo.data):
+            m.d.sync += manifest.response_beats.eq(kept.response_beats + cargo.span + 1)
