@@ -25,6 +25,8 @@ def bitstream(board: str, design: str) -> Iterator[Figure]:
     result, name = build(board, FOLDER / board / design, design), f"{design} on {board}"
     for domain, clock in result.clocks.items():
         yield Figure(f"{name}: {domain}", clock.fmax_mhz, "MHz", at_least=clock.needed_mhz)
+    for pair, path in result.crossings.items():
+        yield Figure(f"{name}: {pair}", path.delay_ns, "ns", at_most=path.allowed_ns)
     yield Figure(f"{name}: timing met", bool(result.timing_met), at_least=1)
     yield Figure(f"{name}: LUT4", result.luts)
     yield Figure(f"{name}: flip-flops", result.flip_flops)

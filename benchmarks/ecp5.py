@@ -25,6 +25,7 @@ GOALS = {
     "crc32": Goal({"width": 512}, least_mhz=200),
     "crossbar": Goal({"ports": 4, "width": 64}, least_mhz=140),
     "ethernet_link": Goal({"width": 64}, least_mhz=156.25),
+    "rgmii_mac": Goal(least_mhz=125),
     "esun_engine": Goal({"width": 64}, least_mhz=156.25),
     "esun_switch": Goal({"ports": 4, "width": 64}, least_mhz=125),
     "suet_endpoint": Goal({"width": 64, "peers": 4}, least_mhz=100, most_luts=12_000),

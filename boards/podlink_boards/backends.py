@@ -12,6 +12,7 @@ from podlink_flow import progress, tools
 from podlink_flow.errors import RunError
 
 from . import toolchain
+from .crossings import CrossingTiming, check_crossings
 from .families import Family
 from .project import Project
 from .timing import critical_path
@@ -31,6 +32,7 @@ class Measurement:
 
     area: Mapping[str, int] = field(default_factory=dict)  # by the names of RESOURCES
     clocks: Mapping[str, ClockTiming] = field(default_factory=dict)
+    crossings: Mapping[str, CrossingTiming] = field(default_factory=dict)
     timing_met: bool | None = None
     critical_path: str = ""
 
@@ -58,13 +60,17 @@ def run_open_tools(project: Project, family: Family, device: str, seed: int) -> 
 
     rates = report["fmax"]
     domains = _domains(project, rates)
+    lpf = project.file(".lpf")
+    crossings = check_crossings(lpf.read_text() if lpf.exists() else "", report, domains)
     return Measurement(
         area={resource: family.count(resource, cells) for resource in RESOURCES},
         clocks={
             domains[net]: ClockTiming(round(rate["constraint"], 2), round(rate["achieved"], 2))
             for net, rate in rates.items()
         },
-        timing_met=all(rate["achieved"] >= rate["constraint"] for rate in rates.values()),
+        crossings=crossings,
+        timing_met=all(rate["achieved"] >= rate["constraint"] for rate in rates.values())
+        and all(crossing.met for crossing in crossings.values()),
         critical_path=critical_path(
             report, min(rates, key=lambda net: rates[net]["achieved"] / rates[net]["constraint"])
         ),

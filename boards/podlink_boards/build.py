@@ -18,6 +18,7 @@ from podlink_flow.errors import InputError, RunError
 from . import backends, toolchain
 from .backends import ClockTiming, Measurement
 from .boards import find_board, make_design
+from .crossings import CrossingTiming
 from .design import Design
 from .families import family_of, has_pll
 from .project import Project, write_project
@@ -43,6 +44,7 @@ class Build:
     block_rams: int | None
     fmax_mhz: float | None  # of the cores' clock
     clocks: Mapping[str, ClockTiming]
+    crossings: Mapping[str, CrossingTiming]  # the paths between clocks that are constrained
     critical_path: str  # of the clock with the least margin
     programmed: bool
 
@@ -97,6 +99,7 @@ def build(
         **{resource: measured.area.get(resource) for resource in backends.RESOURCES},
         fmax_mhz=cores and cores.fmax_mhz,
         clocks=clocks,
+        crossings=measured.crossings,
         critical_path=measured.critical_path,
         programmed=programmed,
     )

@@ -88,6 +88,10 @@ CORES = {
     "crc32": Core("podlink.lib.crc", "Crc32", "The Ethernet CRC-32 of each packet"),
     "crossbar": Core("podlink.crossbar", "Crossbar", "Cut-through packet crossbar"),
     "ethernet_link": Core("podlink.ethernet", "EthernetLink", "Padding, FCS and credits"),
+    "rgmii_mac": Core("podlink.ethernet.rgmii", "RgmiiMac", "Joins the link to a gigabit PHY"),
+    "ksz9031_manager": Core(
+        "podlink.ethernet.rgmii", "Ksz9031Manager", "Sets up that PHY and watches its link"
+    ),
     "esun_engine": Core("podlink.esun", "EsunEngine", "Inserts and strips the ESUN header"),
     "esun_switch": Core("podlink.esun", "EsunSwitch", "ESUN switch, without a link layer"),
     "suet_endpoint": Core("podlink.suet", "SuetEndpoint", "Transactions to SUE-T packets and back"),

@@ -30,6 +30,8 @@ LINT_WAIVERS = {
     "UNOPTFLAT": "a struct is one vector, and a field may feed another; no bit feeds itself",
     "VARHIDDEN": "a signal may be named like its instance",
 }
+_CROSSING_WAIVER = {"SYNCASYNCNET": "a reset synchroniser takes another clock's reset at once"}
+_ASYNCHRONOUS_RESET = re.compile(r"always @\(posedge [^,)]+, posedge ")
 
 # Amaranth's own script keeps `always @*` blocks. One that only assigns a constant never runs, and
 # the others leave X in a four-state simulator until an input moves. So all logic becomes `assign`.
@@ -77,7 +79,7 @@ def write_verilog(
     directory.mkdir(parents=True, exist_ok=True)
     source, waiver = directory / f"{top}.v", directory / f"{top}.vlt"
     source.write_text(text, encoding="utf-8")
-    waiver.write_text(_waiver(source.name), encoding="utf-8")
+    waiver.write_text(_waiver(source.name, text), encoding="utf-8")
     return source, waiver
 
 
@@ -167,9 +169,10 @@ def _banner(component: wiring.Component, top: str) -> str:
     return "\n".join(f"// {line}" for line in [*lines, "SPDX-License-Identifier: BSD-2-Clause"])
 
 
-def _waiver(file: str) -> str:
+def _waiver(file: str, verilog: str) -> str:
     lines = ["`verilator_config"]
-    for rule, cause in LINT_WAIVERS.items():
+    waivers = LINT_WAIVERS | (_CROSSING_WAIVER if _ASYNCHRONOUS_RESET.search(verilog) else {})
+    for rule, cause in waivers.items():
         lines.append(f"\n// {cause}")
         lines += [f'lint_off -rule {rule} -file "{path}"' for path in (file, f"*/{file}")]
     return "\n".join(lines) + "\n"

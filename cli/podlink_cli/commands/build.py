@@ -54,6 +54,8 @@ def _report(result: Any) -> list[str]:
     lines = [f"  {label:<12}{n:>8,}" for label, n in area.items()]
     for name, clock in result.clocks.items():
         lines.append(f"  {name:<12}{clock.fmax_mhz:>8.1f} MHz, and needs {clock.needed_mhz:g}")
+    for name, path in result.crossings.items():
+        lines.append(f"  {name}: {path.delay_ns:.1f} ns, and may take {path.allowed_ns:g}")
     if not result.timing_met:
         advice = "try another --seed, or a lower clock with --set clock_mhz=N"
         verdict = f"Timing is NOT met, so {result.bitstream} may not work; {advice}."

@@ -107,7 +107,7 @@ class Ksz9031Manager(wiring.Component):
 
         asked = Signal()
         m.d.sync += asked.eq(fire(mdio.i) | asked & ~mdio.o.valid)
-        answer: Any = mdio.o.p
+        answer = mdio.o.p
 
         def access(register: Any, value: Any = None) -> Any:
             """Reads or writes once, in this state. The block that it opens sees the answer."""
@@ -147,7 +147,7 @@ class Ksz9031Manager(wiring.Component):
                 with m.If(answer.absent):
                     m.d.sync += self.link_up.eq(0)
                     m.next = "RESET"
-                with m.Elif(~answer.data[_LINK_UP] | ~answer.data[_NEGOTIATED]):
+                with m.Elif(~(answer.data[_LINK_UP] & answer.data[_NEGOTIATED])):
                     m.d.sync += self.link_up.eq(0)
                 with m.Elif(~self.link_up):
                     m.next = "CHECK_SPEED"
