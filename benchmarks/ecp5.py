@@ -35,6 +35,9 @@ GOALS = {
 }
 """A core that is not here is measured at its defaults, with no target."""
 
+TOO_LARGE = ("ualink_switch",)
+"""Each of its ports takes over 100 of the 208 block RAMs."""
+
 
 def silicon(core: str) -> Iterator[Figure]:
     goal = GOALS.get(core, Goal())
@@ -48,4 +51,4 @@ def silicon(core: str) -> Iterator[Figure]:
     yield Figure(f"{name}: block RAMs", result.block_rams)
 
 
-PARTS = {core: partial(silicon, core) for core in catalogue.CORES}
+PARTS = {core: partial(silicon, core) for core in catalogue.CORES if core not in TOO_LARGE}

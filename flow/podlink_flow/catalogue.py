@@ -103,6 +103,7 @@ CORES = {
 }
 if find_spec("podlink.ualink"):  # the library works with that package deleted
     CORES["ualink_dl"] = Core("podlink.ualink", "UalinkDl", "UALink data link layer")
+    CORES["ualink_switch"] = Core("podlink.ualink", "UalinkSwitch", "UALink switch, with its links")
 
 
 def find(core: str) -> Core:

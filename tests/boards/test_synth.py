@@ -79,7 +79,8 @@ def test_bad_seeds_are_refused_before_synthesis(seeds, tmp_path):
 
 def test_the_benchmark_has_every_core_and_each_can_be_chosen():
     known = discover()
-    assert list(select(known, "ecp5")) == [f"ecp5.{core}" for core in catalogue.CORES]
+    cores = [core for core in catalogue.CORES if core not in ecp5.TOO_LARGE]
+    assert list(select(known, "ecp5")) == [f"ecp5.{core}" for core in cores]
     assert list(select(known, "ecp5.crossbar")) == ["ecp5.crossbar"]
     assert list(select(known, "crossbar")) == ["crossbar"]
     for core, goal in ecp5.GOALS.items():

@@ -12,6 +12,7 @@ from podlink_flow.ports import flat_ports
 
 # The default suet_port holds an endpoint of the default width.
 SETTINGS = {"suet_endpoint": {"width": 64}, "esun_switch": {"ports": 3}}
+SETTINGS["ualink_switch"] = {"ports": 2}
 
 
 def lint(*files):

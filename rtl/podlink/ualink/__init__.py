@@ -3,6 +3,8 @@
 from .dl.config import UalinkDlConfig
 from .dl.core import UalinkDl
 from .dl.ports import TL_FLIT, DownReason, LinkState
+from .switch.config import UalinkSwitchConfig
+from .switch.core import UalinkSwitch
 from .tl.config import UalinkTlConfig
 from .tl.core import UalinkTl
 from .tl.ports import TlRole, TlState
@@ -15,6 +17,8 @@ __all__ = [
     "TlState",
     "UalinkDl",
     "UalinkDlConfig",
+    "UalinkSwitch",
+    "UalinkSwitchConfig",
     "UalinkTl",
     "UalinkTlConfig",
 ]

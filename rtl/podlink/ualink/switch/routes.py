@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Cat, Module, Signal
+from amaranth.hdl import Cat, Const, Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -68,4 +68,4 @@ class Announcer(wiring.Component):
 
 def below(value: Any, limit: int) -> Any:
     """``value < limit``, without a comparison that lint would find always true."""
-    return value < limit if limit < 1 << len(value) else 1
+    return value < limit if limit < 1 << len(value) else Const(1)
