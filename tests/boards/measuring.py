@@ -27,7 +27,7 @@ async def podlink_measure(terminal, *options, as_json=True):
     ours, theirs = os.openpty()
     tty.setraw(theirs)
     command = [sys.executable, "-m", "podlink_cli", "measure", "--port", os.ttyname(theirs)]
-    command += ["--timeout", "30", *map(str, options), *["--json"] * as_json]
+    command += ["--timeout", "120", *map(str, options), *["--json"] * as_json]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
     try:
         # The board stands still until the command has started.

@@ -18,25 +18,35 @@ from ..console import Console
 from ..design import Design, DesignConfig
 
 XPUS = 3
+_ACK_BYTES = 64
 
 # The counters that the console shows, and how many of their bits. The rest are optimised away.
-_PORT_COUNTERS = {"requests_sent": 24, "acks_sent": 24, "drop_damaged": 8, "failed_by_timeout": 8}
+_PORT_COUNTERS = {"requests_sent": 24, "drop_damaged": 8, "failed_by_timeout": 8}
 _MEMORY_COUNTERS = {"served": 24}
-_SWITCH_COUNTERS = {"rx_frames": 24, "bad_fcs": 8}
+_SWITCH_COUNTERS = {"bad_fcs": 8, "drop_overflow": 8}
 
 
 @dataclass(frozen=True, kw_only=True)
 class PodConfig(DesignConfig):
     width: int = 64  # datapath bits; no more fit an ECP5
-    outstanding: int = 16  # transactions in flight from each XPU; a power of two from 4 to 256
+    outstanding: int = 8  # transactions in flight from each XPU; a power of two from 4 to 256
     max_commands: int = 4  # per request packet
-    buffer_bytes: int = 4096  # for each class, at each end of each link
+    flow_control: str = "none"  # buffers then hold all that is in flight; "credits" is larger
+    buffer_bytes: int = 8192  # for each class, at each end of each link
     scheduler: str = "round-robin"  # or "weighted", "oldest-first", or a plugin's name
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_power_of_two(self, "outstanding", 4, 256)
         _ = self.port, self.switch  # which check the rest
+        # At worst, all that two XPUs have in flight meets in one buffer, a command to a frame.
+        frame = largest_frame_bytes(self.port, 1) + _ACK_BYTES + 2 * self.width // 8
+        needed = (XPUS - 1) * self.outstanding * frame
+        if self.flow_control == "none" and self.buffer_bytes < needed:
+            raise ValueError(
+                f"buffer_bytes must be at least {needed} for outstanding = {self.outstanding} "
+                f"without credits, not {self.buffer_bytes}"
+            )
 
     @property
     def port(self) -> SuetPortConfig:
@@ -50,6 +60,7 @@ class PodConfig(DesignConfig):
             max_frame_bytes=largest_frame_bytes(endpoint, self.max_commands),
             buffer_bytes=self.buffer_bytes,
             peer_buffer_bytes=self.buffer_bytes,
+            flow_control=self.flow_control,
             scheduler=self.scheduler,
         )
 
@@ -62,6 +73,7 @@ class PodConfig(DesignConfig):
             max_frame_bytes=self.port.max_frame_bytes,
             buffer_bytes=self.buffer_bytes,
             peer_buffer_bytes=self.buffer_bytes,
+            flow_control=self.flow_control,
         )
 
     @property
