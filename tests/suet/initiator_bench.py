@@ -187,7 +187,7 @@ async def silence_fails_a_connection_but_slow_progress_does_not(dut):
         assert (await bench.xpu.response(write(psn))).status is Status.OK
     progress = now_ns()
     assert (await bench.xpu.response(write(2))).status is Status.UNDELIVERABLE
-    longest_round = timeout // 8 + 3 * bench.config.peers + 5
+    longest_round = timeout // 8 + 4 * bench.config.peers + 5
     assert timeout <= now_ns() - progress <= 9 * longest_round
     assert bench.faults() == {"failed_by_timeout": 1}
 
@@ -216,7 +216,7 @@ async def requests_that_can_never_leave_fail_in_time(dut):
     await bench.wait(3 * timeout)  # with nothing to send, this does no harm
     issued = now_ns()
     assert (await bench.xpu.transact(read(0))).status is Status.UNDELIVERABLE
-    assert timeout <= now_ns() - issued <= 9 * (timeout // 8 + 3 * bench.config.peers + 5) + 20
+    assert timeout <= now_ns() - issued <= 9 * (timeout // 8 + 4 * bench.config.peers + 5) + 20
     dut.stop.value = 0
     bench.xpu.issue(write(1, peer=1))
     assert [each.spdcid - 1 for each in await bench.sent_within(60)] == [1]

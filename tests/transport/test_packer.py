@@ -18,6 +18,8 @@ from podlink.transport.packer import URGENT_BURST, Packer
 from podlink_sim.cocotb import bench_parameters, run_bench, start
 
 check = cocotb.test(timeout_time=30, timeout_unit="us")
+PLACE_FIELDS = [f"place_{name}" for name in ("cls", "peer", "slot", "has_slot", "first", "last")]
+BEAT_FIELDS = [*PLACE_FIELDS, "control", "head", "tail", "lane", "count"]
 
 
 def config_for(scheduler):
@@ -94,31 +96,35 @@ class Bench:
         def field(name):
             return int(self.pin(f"m_axis_{name}").value)
 
-        data, in_packet = b"", False
+        data, in_packet, taken = b"", False, None
         while True:
             self.dut.m_axis_tready.value = random.random() >= self.stall
             await RisingEdge(self.dut.clk)
             self.cycle += 1
-            if not (field("tvalid") and field("tready")):
+            # A beat's data shows in the cycle after it is taken.
+            beat, taken = taken, None
+            if field("tvalid") and field("tready"):
+                taken = {name: field(name) for name in BEAT_FIELDS} | {"cycle": self.cycle}
+            if not beat:
                 continue
-            cls, peer = field("place_cls"), field("place_peer")
-            if field("head"):
-                assert field("place_first") != in_packet
+            cls, peer = beat["place_cls"], beat["place_peer"]
+            if beat["head"]:
+                assert beat["place_first"] != in_packet
                 if not in_packet:
-                    self.packets.append((cls, peer, [], self.cycle))
+                    self.packets.append((cls, peer, [], beat["cycle"]))
                     self.in_flight += [peer] * (cls == 2)
                     assert self.in_flight.count(peer) <= 2
                 assert self.packets[-1][:2] == (cls, peer)
-                in_packet = not field("place_last")
-            data += field("tdata").to_bytes(64, "little")[field("lane") :][: field("count")]
-            if field("tail"):
-                self.packets[-1][2].append(field("control"))
-                if field("place_has_slot"):
+                in_packet = not beat["place_last"]
+            data += int(self.dut.data.value).to_bytes(64, "little")[beat["lane"] :][: beat["count"]]
+            if beat["tail"]:
+                self.packets[-1][2].append(beat["control"])
+                if beat["place_has_slot"]:
                     number, expected, framing = self.queued[cls, peer].popleft()
-                    assert (field("control"), data) == (number, expected)
+                    assert (beat["control"], data) == (number, expected)
                     assert framing is not (Framing.ENDS if in_packet else Framing.JOINED)
                     assert framing is not Framing.FREE or len(self.packets[-1][2]) <= 3
-                    self.free[cls].append(field("place_slot"))
+                    self.free[cls].append(beat["place_slot"])
                 data = b""
 
     async def drain(self):
@@ -159,7 +165,7 @@ async def a_lone_command_waits_for_no_other(dut):
     await ClockCycles(dut.clk, 1)
     pushed = bench.cycle
     await bench.drain()
-    assert bench.packets == [(0, 1, [0], pushed + 5)]
+    assert bench.packets == [(0, 1, [0], pushed + 6)]
 
 
 @check

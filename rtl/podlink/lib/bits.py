@@ -27,6 +27,21 @@ def low_ones(count: Value, width: int) -> Value:
     return ~(Const(-1, width).as_unsigned() << count)[:width]
 
 
+def at_most(value: Value, limit: int) -> Value:
+    """``value <= limit``, for an unsigned value, as gates: synthesis would spend a carry chain."""
+    holds: Value = Const(1)
+    for n, bit in enumerate(value[: limit.bit_length()]):
+        holds = ~bit | holds if limit >> n & 1 else ~bit & holds
+    return Const(1) if limit >> len(value) else holds & (value >> limit.bit_length() == 0)
+
+
+def from_lowest_one(mask: Value) -> Value:
+    """A mask of the lowest set bit of ``mask``, and of all the bits above it."""
+    for level in range(ceil_log2(len(mask))):
+        mask = mask | mask.shift_left(1 << level)[: len(mask)]
+    return mask
+
+
 def encode_one_hot(one_hot: Value) -> Value:
     """The index of the only set bit, or 0 if there is none."""
     width = len(one_hot)

@@ -10,7 +10,7 @@ fabric counts each lost packet once. A damaged packet that is marked and passed 
 from collections.abc import Mapping
 from typing import Any
 
-from amaranth.hdl import Module
+from amaranth.hdl import Module, Signal
 from amaranth.lib import data
 
 COUNTER_BITS = 32
@@ -25,6 +25,19 @@ def count(m: Module, counter: Any, event: Any = 1) -> None:
     """Adds one to ``counter`` in each cycle in which ``event`` is high."""
     with m.If(event):
         m.d.sync += counter.eq(counter + 1)
+
+
+def event_flags(descriptions: Mapping[str, str]) -> Any:
+    """A signal with a bit for each counter, for :func:`count_events`."""
+    return Signal(data.StructLayout(dict.fromkeys(descriptions, 1)), name="events")
+
+
+def count_events(m: Module, counters: Any, events: Any) -> None:
+    """Counts each bit of ``events`` a cycle after it is high, so it may settle late."""
+    happened: Any = Signal(events.shape())
+    m.d.sync += happened.eq(events)
+    for name, _ in events.shape():
+        count(m, counters[name], happened[name])
 
 
 def gather(m: Module, counters: Any, *parts: Any) -> None:

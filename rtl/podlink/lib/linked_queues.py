@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from .bits import index_bits, view
-from .ram import Ram
+from .ram import SHALLOW, Ram
 from .stream import Stream, fire
 from .table import Table
 
@@ -19,7 +19,9 @@ class LinkedQueues(wiring.Component):
     later, ``woke`` repeats each push that found its queue empty.
 
     ``open`` chooses the queue that is read. Its ``length`` is there 1 cycle later and its oldest
-    entry on ``front`` after 2; both then follow pushes and pops. ``open`` withdraws ``front``.
+    entry on ``front`` after 2; both then follow pushes and pops. With ``front``, ``alone`` says
+    that the length is 1. ``open`` withdraws ``front``, and so, for a cycle, does a push behind it
+    while it is alone.
 
     Throughput: 1 push and 1 pop per cycle.
     Reset: all queues are empty once ``ready`` rises, ``queues`` cycles later.
@@ -29,6 +31,7 @@ class LinkedQueues(wiring.Component):
     woke: Stream
     open: Stream
     front: Stream
+    alone: Signal
     length: Signal
     ready: Signal
 
@@ -42,6 +45,7 @@ class LinkedQueues(wiring.Component):
                 "woke": Out(stream.Signature(self.push_layout, always_ready=True)),
                 "open": In(stream.Signature(queue, always_ready=True)),
                 "front": Out(stream.Signature(data.StructLayout({"slot": slot, "entry": shape}))),
+                "alone": Out(1),
                 "length": Out(slot + 1),
                 "ready": Out(1),
             }
@@ -57,30 +61,27 @@ class LinkedQueues(wiring.Component):
         front_row = data.StructLayout({"head": slot, "has_head": 1, "popped": total})
         m.submodules.backs = backs = Table(back_row, self.queues, readers=2)
         m.submodules.fronts = fronts = Table(front_row, self.queues, readers=2)
-        m.submodules.links = links = Ram(slot, self.slots, transparent=True)
+        m.submodules.links = links = Ram(
+            slot, self.slots, transparent=True, block=self.slots > SHALLOW
+        )
         m.submodules.entries = entries = Ram(self.shape, self.slots)
-        m.d.comb += [
-            self.ready.eq(backs.ready),
-            entries.write.en.eq(self.push.valid),
-            entries.write.addr.eq(self.push.p.slot),
-            entries.write.data.eq(self.push.p.entry),
-        ]
-        opened = Signal.like(self.open.payload)
-        self._append(m, backs, fronts, links, opened)
-        self._walk(m, backs, fronts, links, entries, opened)
+        m.d.comb += self.ready.eq(backs.ready)
+        self._append(m, backs, fronts, links, entries)
+        self._walk(m, backs, fronts, links, entries)
         return m
 
-    def _append(self, m: Module, backs: Table, fronts: Table, links: Ram, opened: Signal) -> None:
+    def _append(self, m: Module, backs: Table, fronts: Table, links: Ram, entries: Ram) -> None:
         pushing = Signal()
         push = view(self.push_layout, reset_less=True)
         m.d.sync += [pushing.eq(self.push.valid), push.eq(self.push.payload)]
         m.d.comb += [table.read[0].addr.eq(self.push.p.queue) for table in (backs, fronts)]
         back, front = backs.read[0].data, fronts.read[0].data
 
-        # A queue whose last entry leaves in this very cycle counts as empty.
-        draining = fire(self.front) & (self.length == 1) & (opened == push.queue)
-        empty = (back.pushed == front.popped) | draining
+        empty = back.pushed == front.popped
         m.d.comb += [
+            entries.write.en.eq(pushing),
+            entries.write.addr.eq(push.slot),
+            entries.write.data.eq(push.entry),
             backs.write.en.eq(pushing),
             backs.write.addr.eq(push.queue),
             backs.write.data.first.eq(Mux(empty, push.slot, back.first)),
@@ -93,9 +94,8 @@ class LinkedQueues(wiring.Component):
             self.woke.payload.eq(push),
         ]
 
-    def _walk(
-        self, m: Module, backs: Table, fronts: Table, links: Ram, entries: Ram, opened: Signal
-    ) -> None:
+    def _walk(self, m: Module, backs: Table, fronts: Table, links: Ram, entries: Ram) -> None:
+        opened = Signal.like(self.open.payload)
         queue = Mux(self.open.valid, self.open.payload, opened)
         m.d.sync += opened.eq(queue)
         m.d.comb += [table.read[1].addr.eq(queue) for table in (backs, fronts)]
@@ -113,7 +113,17 @@ class LinkedQueues(wiring.Component):
             fronts.write.en.eq(pop),
             fronts.write.addr.eq(opened),
             fronts.write.data.head.eq(successor),
-            fronts.write.data.has_head.eq(self.length != 1),
+            fronts.write.data.has_head.eq(~self.alone),
             fronts.write.data.popped.eq(front.popped + 1),
         ]
-        m.d.sync += self.front.valid.eq(self.ready & ~self.open.valid & (self.length != pop))
+
+        # A queue must not run empty in the very cycle that links an entry behind its last.
+        growing = Signal()
+        has_front = Signal()
+        none, one, two = (self.length == n for n in range(3))
+        m.d.sync += [
+            growing.eq(self.push.valid & (self.push.p.queue == queue)),
+            has_front.eq(self.ready & ~self.open.valid & ~Mux(pop, self.alone, none)),
+            self.alone.eq(Mux(pop == growing, one, Mux(pop, two, none))),
+        ]
+        m.d.comb += self.front.valid.eq(has_front & ~(growing & self.alone))

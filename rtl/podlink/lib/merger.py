@@ -7,95 +7,115 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from .bits import low_ones, mask_bytes, view
-from .stream import Stream, fire, packets
+from .bits import low_ones, view
+from .lanes import lanes_between, mirror, permute, steering
+from .stream import SkidBuffer, Stream, fire, packets, stalled
 
 WORD_BYTES = 4
 
 
-def piece_layout(width: int, head_words: int, sideband: Any) -> data.StructLayout:
-    """What :class:`Merger` appends in one cycle: a head, then bytes of a beat. Never nothing."""
-    lanes = width // 8
-    return data.StructLayout(
-        {
-            "head": head_words * WORD_BYTES * 8,  # zero past head_bytes; starts on a word
-            "head_bytes": range((head_words * WORD_BYTES or lanes - 1) + 1),
-            "data": width,
-            "lane": range(lanes),  # the first byte of data to append
-            "count": range(lanes + 1),
-            "round": 1,  # then append zeros up to a whole word
-            "last": 1,
-            "sideband": sideband,  # the same for every piece of a packet
-        }
-    )
-
-
 class Merger(wiring.Component):
-    """Packs pieces into beats without gaps. Unused lanes are zero.
+    """Packs pieces into beats without gaps. A piece is bytes of a beat, and never nothing.
 
-    A head goes in together with the data behind it, so headers cost no cycles beyond their bytes.
-    With no ``head_words``, ``head_bytes`` skips lanes, which moves a packet to any alignment.
+    With ``head_words``, a piece may have a head too. That goes in together with the data behind
+    it, so it costs no cycles beyond its bytes.
 
-    Latency: 1 cycle. Throughput: 1 piece and 1 beat per cycle. ``o.ready`` reaches ``i.ready``.
-    Reset: a packet in progress is forgotten.
+    Latency: 2 cycles. Throughput: 1 piece and 1 beat per cycle.
+    Reset: a packet in progress is forgotten. No output depends combinationally on an input.
     """
 
     i: Stream
     o: Stream
 
     def __init__(self, width: int, sideband: Any, *, head_words: int = 0) -> None:
-        self.width, self.sideband, self.head_words = width, sideband, head_words
-        super().__init__(
-            {
-                "i": In(stream.Signature(piece_layout(width, head_words, sideband))),
-                "o": Out(packets(width, sideband=sideband)),
-            }
-        )
+        self.width, self.lanes, self.head_bytes = width, width // 8, head_words * WORD_BYTES
+        self.capacity = 2 * self.lanes + self.head_bytes
+        self._carried = {
+            "data": width,
+            "log_element": 2,  # reverse the bytes of each aligned element of data
+            "last": 1,
+            "sideband": sideband,  # the same for every piece of a packet
+        }
+        piece = {
+            "lane": range(self.lanes),  # the first byte of data to append
+            "count": range(self.lanes + 1),
+            "round": 1,  # then append zeros up to a whole word
+        }
+        if head_words:
+            self._carried["head"] = 8 * self.head_bytes  # zero past head_bytes; starts on a word
+            piece["head_bytes"] = range(self.head_bytes + 1)
+        pieces = stream.Signature(data.StructLayout(self._carried | piece))
+        super().__init__({"i": In(pieces), "o": Out(packets(width, sideband=sideband))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        lanes, piece = self.width // 8, self.i.payload
-        capacity = 2 * lanes + self.head_words * WORD_BYTES
-        held = Signal(capacity * 8, reset_less=True)
-        sideband = view(self.sideband, reset_less=True)
-        fill = Signal(range(capacity + 1))
-        closed = Signal()  # `held` has the packet's last byte
+        self._merge(m, self._place(m))
+        return m
 
+    def _place(self, m: Module) -> Stream:
+        """Works out where each piece lands, counting from the start of the beat that it joins."""
+        lane, position = range(self.lanes), range(self.capacity + 1)
+        places = dict.fromkeys(("data_start", "data_end", "end"), position)
+        layout = data.StructLayout(self._carried | places | {"start": lane, "turn": lane})
+        m.submodules.placed = placed = SkidBuffer(layout)
+        piece, place = self.i.payload, placed.i.payload
+
+        start = Signal(lane)
+        data_start = start + piece.head_bytes if self.head_bytes else start
+        data_end = data_start + piece.count
+        end = Mux(piece.round, (data_end + WORD_BYTES - 1) & -WORD_BYTES, data_end)
         m.d.comb += [
-            self.o.valid.eq(closed | (fill >= lanes)),
-            self.o.p.data.eq(held),
+            placed.i.valid.eq(self.i.valid),
+            self.i.ready.eq(placed.i.ready),
+            *(place[name].eq(piece[name]) for name in self._carried),
+            place.start.eq(start),
+            place.data_start.eq(data_start),
+            place.data_end.eq(data_end),
+            place.end.eq(end),
+            place.turn.eq(piece.lane - data_start),
+        ]
+        with m.If(fire(self.i)):
+            m.d.sync += start.eq(Mux(piece.last, 0, end))
+        return placed.o
+
+    def _merge(self, m: Module, source: Stream) -> None:
+        lanes, piece = self.lanes, source.payload
+        held = [Signal(8, name=f"held{n}", reset_less=True) for n in range(self.capacity)]
+        sideband = view(piece.sideband.shape(), reset_less=True)
+        fill = Signal(range(self.capacity + 1))
+        closed = Signal()  # `held` has the packet's last byte
+        whole_beats = fill[exact_log2(lanes) :]
+        m.d.comb += [
+            self.o.valid.eq(closed | (whole_beats != 0)),
+            self.o.p.data.eq(Cat(held[:lanes])),
             self.o.p.keep.eq(low_ones(fill, lanes)),
-            self.o.p.last.eq(closed & (fill <= lanes)),
+            self.o.p.last.eq(closed & ((whole_beats == 0) | (fill == lanes))),
             self.o.p.sideband.eq(sideband),
         ]
-        # A piece goes in once less than a beat will remain. Where it lands is thus known early.
-        leaves_little = Mux(closed, fill <= lanes, fill < 2 * lanes)
-        m.d.comb += self.i.ready.eq(~self.o.valid | self.o.ready & leaves_little)
-        start = Mux(closed, 0, fill[: exact_log2(lanes)])
-        rest = Mux(closed | (fill == 0), 0, Mux(fill >= lanes, held >> self.width, held))
 
-        data_start = start + piece.head_bytes
-        end = data_start + piece.count
-        shift = Signal(range(capacity + lanes))
-        payload = Signal(self.width)
-        wanted = (low_ones(piece.count, lanes) << piece.lane)[:lanes]
-        m.d.comb += [
-            shift.eq(data_start + lanes - piece.lane),
-            payload.eq(mask_bytes(piece.data, wanted)),
-        ]
-        merged = rest | (payload << Cat(Const(0, 3), shift))[self.width :]
-        if self.head_words:
-            merged |= piece.head << Cat(Const(0, 5), start[2:])
-
-        with m.If(fire(self.i)):
-            m.d.sync += [
-                held.eq(merged),
-                fill.eq(Mux(piece.round, (end + WORD_BYTES - 1) & -WORD_BYTES, end)),
-                closed.eq(piece.last),
-                sideband.eq(piece.sideband),
-            ]
+        # A piece goes in once less than a beat will remain.
+        has_room = Mux(closed, self.o.p.last, whole_beats[1:] == 0)
+        enters = source.valid & has_room
+        m.d.comb += source.ready.eq(has_room & ~stalled(self.o))
+        with m.If(fire(source)):
+            m.d.sync += [fill.eq(piece.end), closed.eq(piece.last), sideband.eq(piece.sideband)]
+        with m.Elif(fire(self.o) & self.o.p.last):
+            m.d.sync += [fill.eq(0), closed.eq(0)]
         with m.Elif(fire(self.o)):
-            m.d.sync += [held.eq(held >> self.width), fill.eq(fill - lanes)]
-            with m.If(self.o.p.last):
-                m.d.sync += [fill.eq(0), closed.eq(0)]
-        return m
+            m.d.sync += whole_beats.eq(whole_beats - 1)
+
+        switches = steering(lanes, lambda lane: (lane + piece.turn) ^ mirror(piece.log_element))
+        turned = permute(m, piece.data, switches)
+        is_new, is_data = Signal(self.capacity), Signal(self.capacity)
+        head = Signal(8 * self.capacity)
+        m.d.comb += [
+            is_new.eq(Mux(enters, ~low_ones(piece.start, self.capacity), 0)),
+            is_data.eq(lanes_between(piece.data_start, piece.data_end, self.capacity)),
+        ]
+        if self.head_bytes:
+            m.d.comb += head.eq(piece.head << Cat(Const(0, 5), piece.start[2:]))
+        for n, byte in enumerate(held):
+            new = Mux(is_data[n], turned.word_select(n % lanes, 8), head.word_select(n, 8))
+            following = held[n + lanes] if n + lanes < self.capacity else new
+            with m.If(Mux(self.o.valid, self.o.ready, is_new[n])):
+                m.d.sync += byte.eq(Mux(is_new[n], new, following))

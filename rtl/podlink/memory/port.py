@@ -8,6 +8,8 @@ from amaranth.hdl import Value
 from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..lib.bits import at_most
+
 BLOCK_BYTES = 256
 """A transaction stays within one aligned block of this size."""
 
@@ -65,7 +67,7 @@ class Status(enum.Enum, shape=4):
 
 def has_two_operands(atomic: Value) -> Value:
     """Whether an :class:`AtomicOp` code has the second operand."""
-    return Value.cast(atomic) >= AtomicOp.CAS_EQ.value
+    return ~at_most(Value.cast(atomic), AtomicOp.CAS_EQ.value - 1)
 
 
 def request_layout(width: int) -> data.StructLayout:

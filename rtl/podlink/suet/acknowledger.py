@@ -6,13 +6,12 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import index_bits, view
+from ..lib.bits import at_most, index_bits, view
 from ..lib.fifo import Fifo
 from ..lib.sequence import SequenceSpace
-from ..lib.stream import Stream, fire, forward, stalled
+from ..lib.stream import Stream, fire, forward, register, stalled
 from ..lib.table import Table, lookup_signature, share
 from ..transport.commands import Framing
-from ..transport.packer import URGENT_BURST
 from .config import RESPONSES, SuetEndpointConfig
 from .connections import load_on_restart
 from .records import (
@@ -30,6 +29,13 @@ RIDES_BEFORE_ACK = 15
 """ACK delays for which riding on requests is enough, before an ACK packet repeats the news."""
 
 
+def _has_settled(m: Module, source: Stream, changes: Any) -> Signal:
+    """High once registers show what follows from the beat on ``source`` and from its peer's row."""
+    looked_up, settled = Signal(), Signal()
+    m.d.sync += [looked_up.eq(stalled(source)), settled.eq(looked_up & ~source.ready & ~changes)]
+    return settled
+
+
 class Acknowledger(wiring.Component):
     """Sends operational ACKs: a packet is acknowledged once all its commands have run.
 
@@ -45,7 +51,7 @@ class Acknowledger(wiring.Component):
     purely cumulative ACK is right in any order, and takes the short way, ``urgent``. ``free``
     returns the slots of replies that are not sent.
 
-    Throughput: 1 reply per cycle, and 1 cycle more for each packet.
+    Throughput: 1 reply per cycle and 1 cycle more for each packet, which takes at least 3.
     """
 
     accepted: Stream
@@ -79,9 +85,11 @@ class Acknowledger(wiring.Component):
         config = self.config
         timer = {"peer": config.peer_bits, "since": 16, "news": 16, "rides": 4}
         m.submodules.table = table = Table(Receipt, config.peers, readers=3)
-        m.submodules.packets = packets = Fifo(accepted_layout(config), config.response_slots)
+        m.submodules.packets = packets = Fifo(
+            accepted_layout(config), config.response_slots, latency=2
+        )
         m.submodules.timers = timers = Fifo(data.StructLayout(timer), config.peers + 1)
-        m.submodules.acks = acks = Fifo(self.urgent.payload.shape(), URGENT_BURST)
+        m.submodules.acks = acks = Fifo(self.urgent.payload.shape(), 16)
         share(m, table.read[2], self.receipt)
         load_on_restart(m, self.restart, table, executed=self.restart.p.psn)
         forward(m, self.accepted, packets.i)
@@ -96,19 +104,22 @@ class Acknowledger(wiring.Component):
         peer = Signal(config.peer_bits, reset_less=True)
         queued = Signal(reset_less=True)
         busy = Signal()
-        looked_up = Signal()  # the tables show the oldest timer's peer
-        m.d.sync += looked_up.eq(stalled(timers.o))
+        packet = register(m, packets.o)
         m.d.comb += [
-            table.read[0].addr.eq(packets.o.p.peer),
+            table.read[0].addr.eq(packet.p.peer),
             table.read[1].addr.eq(timers.o.p.peer),
             self.numbering.addr.eq(timers.o.p.peer),
         ]
-        with m.If(~busy & self.outcome.valid & acks.i.ready):
-            m.d.comb += [self.outcome.ready.eq(1), packets.o.ready.eq(1)]
-            m.d.sync += [busy.eq(1), peer.eq(packets.o.p.peer)]
-            self._decide(m, packets.o.payload, table, timers.i, acks.i, control, queued)
-        with m.Elif(looked_up):
-            self._expire(m, now, table, timers, acks.i)
+        changes = table.write.en | self.restart.valid
+        weighed, timed = _has_settled(m, packet, changes), _has_settled(m, timers.o, changes)
+        findings = self._weigh(m, packet.payload, table.read[0].data)
+        due, has_ridden = self._time(m, now, timers.o.payload, table.read[1].data)
+        with m.If(~busy & weighed & self.outcome.valid & acks.i.ready):
+            m.d.comb += [self.outcome.ready.eq(1), packet.ready.eq(1)]
+            m.d.sync += [busy.eq(1), peer.eq(packet.p.peer)]
+            self._decide(m, packet.payload, findings, table, timers.i, acks.i, control, queued)
+        with m.Else():
+            self._expire(m, timed & due & acks.i.ready, has_ridden, table, timers, acks.i)
 
         with m.If(busy):
             self._dispose(m, peer, control, queued)
@@ -116,10 +127,34 @@ class Acknowledger(wiring.Component):
                 m.d.sync += busy.eq(0)
         return m
 
+    def _weigh(self, m: Module, packet: Any, old: Any) -> Any:
+        """Compares a packet with its connection's row, while its commands still run."""
+        layout = data.StructLayout({"uncleared": len(old.lag), "held": 1, "current": 1})
+        findings = view(layout, reset_less=True)
+        m.d.sync += [
+            findings.uncleared.eq(Mux(packet.uncleared < old.lag, packet.uncleared, old.lag)),
+            # A packet with responses is among the uncleared.
+            findings.held.eq((packet.uncleared > old.quiet) & (old.lag > old.quiet)),
+            findings.current.eq(packet.psn == old.executed),
+        ]
+        return findings
+
+    def _time(self, m: Module, now: Signal, timer: Any, old: Any) -> tuple[Signal, Signal]:
+        """Whether the oldest timer is due, and whether its news has ridden on a request."""
+        due, has_ridden = Signal(), Signal()
+        # `told` may be of any age, so it counts only if it lies between the news and the present.
+        steps, told = SequenceSpace(16).distance, self.numbering.data.told
+        m.d.sync += [
+            due.eq(~at_most(steps(timer.since, now), max(0, self.config.ack_delay - 2))),
+            has_ridden.eq(steps(timer.news, told) <= steps(timer.news, old.executed)),
+        ]
+        return due, has_ridden
+
     def _decide(
         self,
         m: Module,
         packet: Any,
+        findings: Any,
         table: Table,
         timer: Stream,
         ack: Stream,
@@ -127,8 +162,7 @@ class Acknowledger(wiring.Component):
         queued: Signal,
     ) -> None:
         old, new, has_news = table.read[0].data, table.write.data, self.outcome.payload
-        uncleared = Mux(packet.uncleared < old.lag, packet.uncleared, old.lag)
-        held = uncleared > old.quiet  # a packet with responses is among the uncleared
+        uncleared, held = findings.uncleared, findings.held
         congested = packet.congested | old.congested
         m.d.comb += [
             table.write.addr.eq(packet.peer),
@@ -136,7 +170,11 @@ class Acknowledger(wiring.Component):
             new.lag.eq(Mux(held, uncleared + 1, has_news)),
             new.quiet.eq(Mux(held & ~has_news, old.quiet + 1, 0)),
             new.timing.eq(old.timing),
+            timer.p.peer.eq(packet.peer),
+            timer.p.news.eq(new.executed),
+            ack.p.control.response.retx.eq(packet.retx),
         ]
+        self._describe(m, ack, packet.peer, packet.psn, congested)
         m.d.sync += [
             queued.eq(0),
             control.answer.eq(Mux(has_news, Answer.RESPONSES, Answer.BARE_ACK)),
@@ -153,54 +191,44 @@ class Acknowledger(wiring.Component):
                 control.lag.eq(packet.psn - old.executed),
             ]
         # If not, the connection was reopened while this packet ran, and nobody awaits its ACK.
-        with m.Elif(packet.psn == old.executed):
+        with m.Elif(findings.current):
             m.d.comb += table.write.en.eq(1)
             with m.If(held | has_news):
                 m.d.sync += queued.eq(1)
             with m.Elif(packet.ack_wanted | ~timer.ready):
-                self._send_cumulative(m, ack, packet.peer, packet.psn, congested)
-                m.d.comb += ack.p.control.response.retx.eq(packet.retx)
+                m.d.comb += ack.valid.eq(1)
             with m.Else():
                 m.d.comb += [
                     new.owed.eq(1),
                     new.timing.eq(1),
                     new.congested.eq(congested),
                     timer.valid.eq(~old.timing),
-                    timer.p.peer.eq(packet.peer),
-                    timer.p.news.eq(new.executed),
                 ]
 
-    def _expire(self, m: Module, now: Signal, table: Table, timers: Fifo, ack: Stream) -> None:
-        """Ends the oldest timer when it is due. All have one length, so they end in order."""
+    def _expire(
+        self, m: Module, ends: Any, has_ridden: Any, table: Table, timers: Fifo, ack: Stream
+    ) -> None:
+        """The oldest timer ``ends``. All have one length, so they end in order."""
         timer, old, new = timers.o.payload, table.read[1].data, table.write.data
-        # `told` may be of any age, so it counts only if it lies between the news and the present.
-        steps = SequenceSpace(16).distance
-        has_ridden = steps(timer.news, self.numbering.data.told) <= steps(timer.news, old.executed)
-        due = steps(timer.since, now) >= self.config.ack_delay
-
-        with m.If(due & ack.ready):
-            m.d.comb += [
-                timers.o.ready.eq(1),
-                table.write.en.eq(1),
-                table.write.addr.eq(timer.peer),
-                new.eq(old),
-            ]
-            with m.If(~old.owed):
-                m.d.comb += new.timing.eq(0)
-            with m.Elif(has_ridden & (timer.rides != RIDES_BEFORE_ACK) & timers.i.ready):
-                m.d.comb += [
-                    timers.i.valid.eq(1),
-                    timers.i.p.peer.eq(timer.peer),
-                    timers.i.p.news.eq(old.executed),
-                    timers.i.p.rides.eq(timer.rides + 1),
-                ]
-            with m.Else():
-                m.d.comb += [new.timing.eq(0), new.owed.eq(0), new.congested.eq(0)]
-                self._send_cumulative(m, ack, timer.peer, old.executed - 1, old.congested)
-
-    def _send_cumulative(self, m: Module, ack: Stream, peer: Any, psn: Any, congested: Any) -> None:
         m.d.comb += [
-            ack.valid.eq(1),
+            timers.o.ready.eq(ends),
+            table.write.en.eq(ends),
+            table.write.addr.eq(timer.peer),
+            new.eq(old),
+            timers.i.p.peer.eq(timer.peer),
+            timers.i.p.news.eq(old.executed),
+            timers.i.p.rides.eq(timer.rides + 1),
+        ]
+        self._describe(m, ack, timer.peer, old.executed - 1, old.congested)
+        with m.If(~old.owed):
+            m.d.comb += new.timing.eq(0)
+        with m.Elif(has_ridden & (timer.rides != RIDES_BEFORE_ACK) & timers.i.ready):
+            m.d.comb += timers.i.valid.eq(ends)
+        with m.Else():
+            m.d.comb += [new.timing.eq(0), new.owed.eq(0), new.congested.eq(0), ack.valid.eq(ends)]
+
+    def _describe(self, m: Module, ack: Stream, peer: Any, psn: Any, congested: Any) -> None:
+        m.d.comb += [
             ack.p.peer.eq(peer),
             ack.p.control.response.psn.eq(psn),
             ack.p.control.response.congested.eq(congested),

@@ -6,11 +6,12 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import index_bits
-from ..lib.counters import count, counter_layout
+from ..lib.bits import index_bits, view
+from ..lib.counters import count_events, counter_layout, event_flags
 from ..lib.fifo import Fifo
 from ..lib.ram import Ram
-from ..lib.stream import Stream, fire, forward, register
+from ..lib.relay import relay
+from ..lib.stream import Stream, fire, forward, register, stalled
 from ..memory.port import response_layout
 from .config import SuetEndpointConfig
 from .records import packer_config, reply_layout
@@ -21,11 +22,12 @@ class Collector(wiring.Component):
     """SUE-T's responses have no tags, so they must leave in the order that ``expected`` gives.
 
     The memory answers on ``i`` in any order, and never waits: the data goes straight to the slot
-    that the tag names. ``issued`` says that a slot awaits an answer. Replies leave on ``o`` in
+    that the tag names. An expected reply without a code awaits one. Replies leave on ``o`` in
     order, with their codes. After a packet's last, ``outcome`` says whether any of them has data
     or an error to report.
 
-    Latency: 3 cycles from an answer's last beat. Throughput: 1 beat in and 1 reply out per cycle.
+    Latency: 5 cycles from an answer's last beat.
+    Throughput: 1 beat in per cycle, and 1 reply out in 2 cycles.
     """
 
     COUNTERS: ClassVar = {
@@ -33,7 +35,6 @@ class Collector(wiring.Component):
         "misshapen_responses": "Answers from the memory with too few or too many beats of data",
     }
 
-    issued: Stream
     expected: Stream
     i: Stream
     store: Any
@@ -44,11 +45,9 @@ class Collector(wiring.Component):
     def __init__(self, config: SuetEndpointConfig) -> None:
         self.config = config
         replies = stream.Signature(reply_layout(config))
+        self._events = event_flags(self.COUNTERS)
         super().__init__(
             {
-                "issued": In(
-                    stream.Signature(index_bits(config.response_slots), always_ready=True)
-                ),
                 "expected": In(replies),
                 "i": In(stream.Signature(response_layout(config.width))),
                 "store": Out(packer_config(config).store),
@@ -60,80 +59,103 @@ class Collector(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        count_events(m, self.counters, self._events)
         slots, layout = self.config.response_slots, reply_layout(self.config)
-        m.submodules.order = order = Fifo(layout, slots)
-        m.submodules.codes = codes = Ram(self._answer_layout(), slots)
+        m.submodules.order = order = Fifo(layout, slots, latency=2)
+        m.submodules.answers = answers = Ram(self._answer_layout(), slots)
         m.submodules.replies = replies = Fifo(layout, 2 * MAX_COMMANDS)
         m.submodules.outcomes = outcomes = Fifo(1, 4)
         forward(m, self.expected, order.i)
         forward(m, replies.o, self.o)
         forward(m, outcomes.o, self.outcome)
-        awaited = self._take_answers(m, codes)
+        awaited = self._take_answers(m, answers)
 
-        answered: Stream = stream.Signature(layout).create()
-        is_answered = ~awaited.bit_select(order.o.p.slot, 1)
-        oldest = register(m, answered)
-        code = self._code(m, oldest, codes.read[0].data)
+        waiting = register(m, order.o)
+        both = data.StructLayout({"reply": layout, "answer": self._answer_layout()})
+        answered: Stream = stream.Signature(both).create()
+        m.d.sync += answered.valid.eq(stalled(waiting) & ~awaited.bit_select(waiting.p.slot, 1))
         m.d.comb += [
-            answered.valid.eq(order.o.valid & is_answered),
-            answered.payload.eq(order.o.payload),
-            order.o.ready.eq(answered.ready & is_answered),
-            codes.read[0].addr.eq(order.o.p.slot),
-            codes.read[0].en.eq(answered.ready),
+            waiting.ready.eq(fire(answered)),
+            answers.read[0].addr.eq(waiting.p.slot),
+            answered.p.reply.eq(waiting.payload),
+            answered.p.answer.eq(answers.read[0].data),
+        ]
+
+        oldest = relay(m, answered)
+        reply = oldest.p.reply
+        code = self._code(m, reply, oldest.p.answer, fire(oldest))
+        m.d.comb += [
             oldest.ready.eq(replies.i.ready & outcomes.i.ready),
             replies.i.valid.eq(fire(oldest)),
-            replies.i.payload.eq(oldest.payload),
+            replies.i.payload.eq(reply),
             replies.i.p.code.eq(code),
-            replies.i.p.size.eq(Mux(code == Code.OK, oldest.p.size, 0)),
+            replies.i.p.size.eq(Mux(code == Code.OK, reply.size, 0)),
         ]
 
+        # A reply of the wrong shape has a size, so that need not be known here.
         has_news = Signal()
+        given = Mux(reply.code == 0, oldest.p.answer.code, reply.code)
         m.d.comb += [
-            outcomes.i.valid.eq(fire(oldest) & oldest.p.ends_packet),
-            outcomes.i.payload.eq(has_news | (code != Code.OK) | (oldest.p.size != 0)),
+            outcomes.i.valid.eq(fire(oldest) & reply.ends_packet),
+            outcomes.i.payload.eq(has_news | (given != Code.OK) | (reply.size != 0)),
         ]
         with m.If(fire(oldest)):
-            m.d.sync += has_news.eq(outcomes.i.payload & ~oldest.p.ends_packet)
+            m.d.sync += has_news.eq(outcomes.i.payload & ~reply.ends_packet)
         return m
 
     def _answer_layout(self) -> data.StructLayout:
-        return data.StructLayout({"code": 6, "beats": len(self.store.beat) + 2})
+        last_beat = len(self.store.beat) + 1
+        return data.StructLayout({"code": 6, "has_data": 1, "last_beat": last_beat})
 
-    def _code(self, m: Module, reply: Stream, answer: Any) -> Signal:
+    def _code(self, m: Module, reply: Any, answer: Any, leaves: Any) -> Signal:
         """A reply's final code. Data that is short must fail, or the slot's old bytes would go."""
-        beats = (reply.p.start + reply.p.size + self.config.lanes - 1) >> self.config.lane_bits
+        last_beat = (reply.start + reply.size - 1)[self.config.lane_bits : 9]
+        fits = (reply.size == 0) | answer.has_data & (answer.last_beat == last_beat)
         code = Signal(6)
-        with m.If(reply.p.code != 0):
-            m.d.comb += code.eq(reply.p.code)
-        with m.Elif((answer.code == Code.OK) & (reply.p.size != 0) & (answer.beats != beats)):
+        with m.If(reply.code != 0):
+            m.d.comb += code.eq(reply.code)
+        with m.Elif((answer.code == Code.OK) & ~fits):
             m.d.comb += code.eq(Code.VENDOR)
-            count(m, self.counters.misshapen_responses, fire(reply))
+            m.d.comb += self._events.misshapen_responses.eq(leaves)
         with m.Else():
             m.d.comb += code.eq(answer.code)
         return code
 
-    def _take_answers(self, m: Module, codes: Ram) -> Signal:
+    def _take_answers(self, m: Module, answers: Ram) -> Signal:
         """Stores each answer's data and code. Returns a bit for each slot that still awaits one."""
-        answer, slot_bits = self.i.payload, len(self.issued.payload)
+        slot_bits = index_bits(self.config.response_slots)
         awaited = Signal(self.config.response_slots)
+        answer = view(self.i.payload.shape(), reset_less=True)
+        has_come = Signal()
         beat = Signal(len(self.store.beat) + 1)  # its top bit stays set past a slot's end
-        slot = answer.tag[:slot_bits]
-        wanted = (answer.tag[slot_bits:] == 0) & awaited.bit_select(slot, 1)
+        coming, slot = self.i.p.tag[:slot_bits], answer.tag[:slot_bits]
+        ends = answers.write.en
+        wanted = (self.i.p.tag[slot_bits:] == 0) & awaited.bit_select(coming, 1)
+        m.d.sync += [
+            answer.eq(self.i.payload),
+            has_come.eq(self.i.valid),
+            self.store.en.eq(self.i.valid & wanted & ~(ends & (coming == slot))),
+        ]
         m.d.comb += [
             self.i.ready.eq(1),
-            self.store.en.eq(self.i.valid & wanted),
             self.store.slot.eq(slot),
             self.store.beat.eq(beat),
             self.store.data.eq(answer.data),
-            codes.write.en.eq(self.store.en & answer.last),
-            codes.write.addr.eq(slot),
-            codes.write.data.code.eq(code_of(m, answer.status)),
-            codes.write.data.beats.eq(Mux(answer.has_data, beat + 1, 0)),
+            ends.eq(self.store.en & answer.last),
+            answers.write.addr.eq(slot),
+            answers.write.data.code.eq(code_of(m, answer.status)),
+            answers.write.data.has_data.eq(answer.has_data),
+            answers.write.data.last_beat.eq(beat),
         ]
-        with m.If(self.i.valid):
+        with m.If(has_come):
             m.d.sync += beat.eq(Mux(answer.last, 0, beat + ~beat[-1]))
-            count(m, self.counters.stray_responses, answer.last & ~wanted)
-        m.d.sync += awaited.eq(
-            awaited & ~(codes.write.en << slot) | self.issued.valid << self.issued.payload
-        )
+            m.d.comb += self._events.stray_responses.eq(answer.last & ~self.store.en)
+
+        issued = Signal()
+        issued_slot = Signal(slot_bits, reset_less=True)
+        m.d.sync += [
+            issued.eq(fire(self.expected) & (self.expected.p.code == 0)),
+            issued_slot.eq(self.expected.p.slot),
+            awaited.eq(awaited & ~(ends << slot) | issued << issued_slot),
+        ]
         return awaited

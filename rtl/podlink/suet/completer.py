@@ -8,17 +8,19 @@ from amaranth.lib.wiring import In, Out
 
 from ..lib.arbiter import RoundRobin
 from ..lib.bits import index_bits, view
-from ..lib.counters import count, counter_layout
+from ..lib.counters import count_events, counter_layout, event_flags
 from ..lib.fifo import Fifo
 from ..lib.linked_queues import LinkedQueues
-from ..lib.stream import Stream, fire, forward
+from ..lib.stream import Stream, fire, forward, stalled
 from ..lib.table import Table, lookup_signature, share
 from ..memory.port import Status, response_layout
+from ..transport.packet_store import fetch_signature, fetched_signature
 from .config import SuetEndpointConfig
 from .decoders import ResponseUnpacker
 from .delivery import Delivery
 from .records import (
     Connection,
+    Ending,
     Numbering,
     Progress,
     Sent,
@@ -30,7 +32,7 @@ from .records import (
     sent_signature,
 )
 from .watchdog import ROUNDS
-from .wire import PSN_BITS, PacketType, status_of
+from .wire import PSN_BITS, PacketType
 
 
 class Completer(wiring.Component):
@@ -46,8 +48,8 @@ class Completer(wiring.Component):
     Nothing is retransmitted. A NACK, a missing ACK or a time-out fails the connection: its
     commands end as UNDELIVERABLE, and so do all later ones until it is restarted.
 
-    Latency: 3 cycles from ``arrival`` to ``o``.
-    Throughput: 1 beat of ``o`` per cycle, and 3 cycles more for each event.
+    Latency: 4 cycles from ``arrival`` to ``fetch``, whose answer is ``o``.
+    Throughput: 1 command in 2 cycles, and 4 cycles more for each event.
     """
 
     COUNTERS: ClassVar = {
@@ -68,6 +70,8 @@ class Completer(wiring.Component):
     refused: Stream
     restart: Stream
     visit: Stream
+    fetch: Stream
+    fetched: Stream
     o: Stream
     free: Stream
     done: Stream
@@ -78,16 +82,19 @@ class Completer(wiring.Component):
 
     def __init__(self, config: SuetEndpointConfig) -> None:
         self.config = config
+        self._events = event_flags(self.COUNTERS)
         super().__init__(
             {
                 "sent": In(sent_signature(config)),
                 "withheld": In(peer_signature(config)),
                 "arrival": In(stream.Signature(arrival_layout(config))),
-                "i": In(ResponseUnpacker.entry_signature(config)),
+                "i": In(ResponseUnpacker.entry_signature()),
                 "rider": In(rider_signature(config)),
                 "refused": In(stream.Signature(Verdict)),
                 "restart": In(restart_signature(config)),
                 "visit": In(peer_signature(config)),
+                "fetch": Out(fetch_signature(config.width, Ending)),
+                "fetched": In(fetched_signature(config.width, Ending)),
                 "o": Out(stream.Signature(response_layout(config.width))),
                 "free": Out(stream.Signature(index_bits(config.request_slots), always_ready=True)),
                 "done": Out(stream.Signature(config.peer_bits)),
@@ -102,10 +109,11 @@ class Completer(wiring.Component):
         self._now = view(Progress, name="now", reset_less=True)
         self._awaits_responses = Signal(name="awaits_responses")  # they are for a packet in flight
         self._packets_before = Signal(11, name="packets_before", reset_less=True)  # that one
-        self._unread = Signal(name="unread")  # `i` still has beats of this event's packet
+        self._unread = Signal(name="unread")  # `i` still has entries of this event's packet
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        count_events(m, self.counters, self._events)
         config = self.config
         m.submodules.table = table = Table(Progress, config.peers, readers=2)
         m.submodules.ledger = ledger = LinkedQueues(
@@ -115,13 +123,15 @@ class Completer(wiring.Component):
         m.submodules.withheld = withheld = Fifo(self.withheld.payload.shape(), 8)
         share(m, table.read[1], self.progress)
         forward(m, self.sent, ledger.push)
+        forward(m, delivery.fetch, self.fetch)
+        forward(m, self.fetched, delivery.fetched)
         forward(m, delivery.o, self.o)
         forward(m, self.withheld, withheld.i)
 
         events = [self.arrival, self.rider, self.visit, withheld.o, self.restart, self.refused]
         m.submodules.turns = turns = RoundRobin(len(events))
         serving = Signal(len(events), reset_less=True)
-        ack, rider, visit, unsent, restart, _ = serving
+        ack, rider, visit, unsent, restart, refusal = serving
         left = Signal.like(ledger.length, reset_less=True)  # commands that this event may end
         m.d.comb += [
             turns.requests.eq(Cat(event.valid for event in events)),
@@ -133,172 +143,217 @@ class Completer(wiring.Component):
         ]
         for lookup in (table.read[0], self.connection, self.numbering):
             m.d.comb += lookup.addr.eq(ledger.open.payload)
-        with m.If(fire(self.i) & self.i.p.last & self.i.p.ends_packet):
+        with m.If(fire(self.i) & self.i.p.ends_packet):
             m.d.sync += self._unread.eq(0)
 
+        reach, before, in_flight, has_our_ids = self._measure(m, table.read[0].data, rider)
+        # The ledger's RAM is slow, so its oldest entry is judged from a copy.
+        sent = view(Sent, reset_less=True)
+        copied = Signal()
+        m.d.sync += [sent.eq(ledger.front.p.entry), copied.eq(stalled(ledger.front))]
+        ended = Signal()  # a command, in the previous cycle
+        m.d.sync += [ended.eq(fire(ledger.front)), self.free.payload.eq(ledger.front.p.slot)]
+        m.d.comb += [self.free.valid.eq(ended), self.done.payload.eq(self._peer)]
+        status = Signal(Status, reset_less=True)  # that command's
+        now = self._now
+
         with m.FSM():
-            with m.State("CHOOSE"), m.If(table.ready & turns.requests.any()):
-                m.d.comb += [turns.advance.eq(1), ledger.open.valid.eq(1)]
-                for event, granted in zip(events, turns.grant, strict=True):
+            with m.State("CHOOSE"):
+                m.d.comb += [turns.advance.eq(table.ready), ledger.open.valid.eq(1)]
+                m.d.sync += [serving.eq(turns.grant), self._peer.eq(ledger.open.payload)]
+                for event, granted in zip(events[:-1], turns.grant, strict=False):
                     with m.If(granted):
                         m.d.comb += ledger.open.payload.eq(event.p.peer)
-                        m.next = "REFUSE" if event is self.refused else "UPDATE"
-                m.d.sync += [serving.eq(turns.grant), self._peer.eq(ledger.open.payload)]
+                with m.If(table.ready & turns.requests.any()):
+                    m.next = "MEASURE"
+
+            with m.State("MEASURE"):
+                m.d.sync += [now.eq(table.read[0].data), left.eq(ledger.length)]
+                with m.If(refusal):
+                    m.next = "REFUSE"
+                with m.Else():
+                    m.next = "UPDATE"
 
             with m.State("REFUSE"):
-                forward(m, self.refused, delivery.i)
-                with m.If(fire(self.refused)):
+                m.d.comb += [delivery.i.valid.eq(1), self.refused.ready.eq(delivery.i.ready)]
+                with m.If(delivery.i.ready):
                     m.next = "CHOOSE"
 
             with m.State("UPDATE"):
-                old = table.read[0].data
-                m.d.sync += [
-                    self._now.eq(old),
-                    self._awaits_responses.eq(0),
-                    left.eq(ledger.length),
-                ]
+                m.d.sync += self._awaits_responses.eq(0)
+                is_news = _is_below(reach, in_flight) & (reach[: len(in_flight)] >= now.covered)
                 with m.If(ack):
-                    self._on_ack(m, old)
+                    self._on_ack(m, reach, before, in_flight, is_news, has_our_ids)
                 with m.If(rider):
                     m.d.comb += self.rider.ready.eq(1)
-                    self._cover(m, old, (self.rider.p.psn + 1 - old.oldest)[:16])
+                    with m.If(is_news):
+                        m.d.sync += now.covered.eq(reach + 1)
                 with m.If(visit):
                     m.d.comb += self.visit.ready.eq(1)
-                    self._on_visit(m, old, ledger.length != 0)
+                    self._on_visit(m, left != 0)
                 with m.If(unsent):
                     m.d.comb += withheld.o.ready.eq(1)
-                    self._fail(m, old.failed, self.counters.failed_by_stop)
+                    self._fail(m, self._events.failed_by_stop)
                 with m.If(restart):
-                    m.d.sync += self._now.failed.eq(1)
+                    m.d.sync += now.failed.eq(1)
                 m.next = "COMPLETE"
 
             with m.State("COMPLETE"):
-                now = self._now
-                # A cumulative ACK cannot complete a read, whose data may be still to come.
-                is_read = ledger.front.valid & ledger.front.p.entry.ticket.has_data
-                allowed = now.failed | self._awaits_responses | (now.covered != 0) & ~is_read
                 m.d.comb += table.write.en.eq(1)  # so the sender sees a failure at once
-                with m.If(~allowed | (left == 0)):
+                # A cumulative ACK cannot complete a read, whose data may be still to come.
+                is_read = copied & sent.ticket.has_data
+                allowed = now.failed | self._awaits_responses | (now.covered != 0) & ~is_read
+                with m.If(ended):
+                    m.d.sync += left.eq(left - 1)
+                    self._account(m, sent, status)
+                with m.Elif(~allowed | (left == 0)):
                     m.d.comb += self.i.ready.eq(self._unread)
                     with m.If(~self._unread):
                         m.d.comb += self.restart.ready.eq(restart)
                         m.next = "CHOOSE"
-                with m.Elif(ledger.front.valid & self.done.ready):
-                    self._complete(m, ledger.front, delivery)
-                    m.d.sync += left.eq(left - ledger.front.ready)
-                with m.If(restart):
-                    m.d.comb += [
-                        table.write.data.oldest.eq(self.restart.p.psn),
-                        table.write.data.covered.eq(0),
-                        table.write.data.failed.eq(0),
-                        table.write.data.age.eq(0),
-                    ]
+                with m.Elif(copied & ledger.front.valid & self.done.ready & delivery.i.ready):
+                    m.d.comb += ledger.front.ready.eq(self._judge(m, sent))
+                    m.d.comb += delivery.i.valid.eq(ledger.front.ready & sent.final)
+
+        with m.If(restart):
+            m.d.comb += [
+                table.write.data.oldest.eq(self.restart.p.psn),
+                table.write.data.covered.eq(0),
+                table.write.data.failed.eq(0),
+                table.write.data.age.eq(0),
+            ]
+        own = self._status(m, sent)
+        m.d.sync += status.eq(own)
+        verdict = delivery.i.payload
+        m.d.comb += [
+            verdict.peer.eq(self._peer),
+            verdict.ticket.eq(sent.ticket),
+            verdict.status.eq(Mux(now.status == Status.OK, own, now.status)),
+            delivery.word.eq(self.i.p.word),
+        ]
+        with m.If(refusal):
+            m.d.comb += verdict.eq(self.refused.payload)
         return m
 
-    def _in_flight(self, old: Any) -> Any:
-        return (self.numbering.data.next_psn - old.oldest)[: len(old.covered)]
-
-    def _cover(self, m: Module, old: Any, packets: Any) -> Any:
-        """Takes a cumulative ACK of the oldest ``packets``. Returns how many are now covered."""
-        covered = Signal.like(old.covered)
-        is_news = (packets <= self._in_flight(old)) & (packets > old.covered)
-        m.d.comb += covered.eq(Mux(is_news, packets, old.covered))
-        m.d.sync += self._now.covered.eq(covered)
-        return covered
-
-    def _fail(self, m: Module, already: Any, counter: Any) -> None:
-        m.d.sync += self._now.failed.eq(1)
-        count(m, counter, ~already)
-
-    def _on_ack(self, m: Module, old: Any) -> None:
+    def _measure(self, m: Module, old: Any, is_rider: Any) -> tuple[Signal, ...]:
+        """Counts from the oldest packet: to a cumulative ACK, to the packet that is answered, and
+        to the next that will be sent."""
         header, ids = self.arrival.p.header, self.connection.data
+        reach, before = (Signal(PSN_BITS, name=name) for name in ("reach", "before"))
+        in_flight = Signal.like(old.covered, name="in_flight")
+        has_our_ids = Signal()
+        psn = Cat(Mux(is_rider, self.rider.p.psn, header.psn[:16]), header.psn[16:])
+        cumulative = (psn - old.oldest)[:PSN_BITS]
+        m.d.sync += [
+            reach.eq(Mux(is_rider, cumulative[:16], cumulative)),
+            before.eq(cumulative + Mux(header.type == PacketType.NACK, 0, header.offset)),
+            in_flight.eq(self.numbering.data.next_psn - old.oldest),
+            has_our_ids.eq((header.spdcid == ids.remote_id) & (header.dpdcid == ids.local_id)),
+        ]
+        return reach, before, in_flight, has_our_ids
+
+    def _fail(self, m: Module, cause: Any) -> None:
+        m.d.sync += self._now.failed.eq(1)
+        m.d.comb += cause.eq(~self._now.failed)
+
+    def _on_ack(
+        self, m: Module, reach: Any, before: Any, in_flight: Any, is_news: Any, has_our_ids: Any
+    ) -> None:
+        header, now = self.arrival.p.header, self._now
         has_responses, is_nack = self.arrival.p.has_chain, header.type == PacketType.NACK
         m.d.comb += self.arrival.ready.eq(1)
-        m.d.sync += self._unread.eq(has_responses)
+        m.d.sync += [self._unread.eq(has_responses), self._packets_before.eq(before)]
 
-        cumulative = (header.psn - old.oldest)[:PSN_BITS]
-        before = (cumulative + Mux(is_nack, 0, header.offset))[:PSN_BITS]  # the packet it answers
-        in_flight = before < self._in_flight(old)
-        with m.If((header.spdcid != ids.remote_id) | (header.dpdcid != ids.local_id)):
-            count(m, self.counters.drop_ack_ids)
-        with m.Elif(is_nack & in_flight):
-            self._fail(m, old.failed, self.counters.failed_by_nack)
+        # Where the answered packet lies from the first that is not covered, with the news.
+        answered, offset = before[: len(in_flight)], header.offset
+        is_next = Mux(is_news, offset == 1, answered == now.covered)
+        is_beyond = Mux(is_news, ~offset[-1] & offset[1:].any(), answered > now.covered)
+        is_in_flight = _is_below(before, in_flight)
+        with m.If(~has_our_ids):
+            m.d.comb += self._events.drop_ack_ids.eq(1)
         with m.Elif(is_nack):
-            count(m, self.counters.drop_stale_ack)
+            with m.If(is_in_flight):
+                self._fail(m, self._events.failed_by_nack)
         with m.Else():
-            covered = self._cover(m, old, (cumulative + 1)[:PSN_BITS])
-            with m.If(~in_flight):
-                count(m, self.counters.drop_stale_ack, has_responses)
-            with m.Elif(before > covered):
-                self._fail(m, old.failed, self.counters.failed_by_gap)
-            with m.Elif(has_responses):
-                m.d.sync += [self._awaits_responses.eq(1), self._packets_before.eq(before)]
-            with m.Elif(before == covered):
-                m.d.sync += self._now.covered.eq(covered + 1)
+            with m.If(is_news):
+                m.d.sync += now.covered.eq(reach + 1)
+            with m.If(is_in_flight):
+                with m.If(is_beyond):
+                    self._fail(m, self._events.failed_by_gap)
+                with m.Elif(has_responses):
+                    m.d.sync += self._awaits_responses.eq(1)
+                with m.Elif(is_next):
+                    m.d.sync += now.covered.eq(answered + 1)
+        is_stale = has_our_ids & ~is_in_flight & (is_nack | has_responses)
+        m.d.comb += self._events.drop_stale_ack.eq(is_stale)
 
-    def _on_visit(self, m: Module, old: Any, waits: Any) -> None:
-        with m.If(waits & (old.age == ROUNDS)):
-            self._fail(m, old.failed, self.counters.failed_by_timeout)
+    def _on_visit(self, m: Module, waits: Any) -> None:
+        with m.If(waits & (self._now.age == ROUNDS)):
+            self._fail(m, self._events.failed_by_timeout)
         with m.Elif(waits):
-            m.d.sync += self._now.age.eq(old.age + 1)
+            m.d.sync += self._now.age.eq(self._now.age + 1)
 
-    def _complete(self, m: Module, front: Stream, delivery: Delivery) -> None:
-        """Ends the oldest command, if its outcome is known."""
-        now, sent, response = self._now, front.p.entry, self.i.p.entry
-        status = Signal(Status)
+    def _judge(self, m: Module, sent: Any) -> Signal:
+        """Whether the oldest command's outcome is known. Takes its response."""
         known = Signal()
-        matched = Signal()
-        reported = status_of(m, response.code)
-        last_error = Signal(Status, reset_less=True)
-
-        with m.If(now.failed):
-            m.d.comb += [known.eq(1), status.eq(Status.UNDELIVERABLE)]
-        with m.Elif(self._awaits_responses & (self._packets_before == 0)):
-            # One error can stand for the rest of the packet.
-            with m.If(~self._unread):
-                m.d.comb += [known.eq(1), status.eq(last_error)]
-            # Skip what an earlier command left of its response.
-            with m.Elif(self.i.p.index != sent.index):
-                m.d.comb += self.i.ready.eq(1)
-            with m.Else():
-                m.d.comb += [known.eq(1), matched.eq(1), status.eq(reported)]
-                fits = ~sent.ticket.has_data | (response.length == sent.ticket.size)
-                with m.If((reported == Status.OK) & ~fits):
-                    m.d.comb += status.eq(Status.PROTOCOL_ERROR)
-            with m.If(self._unread):
-                m.d.sync += last_error.eq(
-                    Mux(reported == Status.OK, Status.PROTOCOL_ERROR, reported)
-                )
+        with m.If(self._now.failed):
+            m.d.comb += known.eq(1)
+        with m.Elif(self._is_answered()):
+            # Skip the responses of commands that a cumulative ACK has completed.
+            m.d.comb += [
+                self.i.ready.eq(self._unread),
+                known.eq(~self._unread | self.i.valid & (self.i.p.index == sent.index)),
+            ]
         with m.Elif(~sent.ticket.has_data):
-            m.d.comb += [known.eq(1), status.eq(Status.OK)]
+            m.d.comb += known.eq(1)
         # These responses are for a later packet, so this read's have been lost.
         with m.Else():
-            self._fail(m, now.failed, self.counters.failed_by_gap)
+            self._fail(m, self._events.failed_by_gap)
+        return known
 
-        with_data = matched & sent.ticket.has_data & (status == Status.OK)
-        outcome = Mux(now.status == Status.OK, status, now.status)
-        m.d.comb += [
-            delivery.i.valid.eq(known & sent.final),
-            delivery.i.p.peer.eq(self._peer),
-            delivery.i.p.ticket.eq(sent.ticket),
-            delivery.i.p.status.eq(outcome),
-            delivery.data.eq(Mux(with_data, self.i.p.data, 0)),
-            front.ready.eq(known & (delivery.i.ready | ~sent.final)),
-            self.free.valid.eq(front.ready),
-            self.free.payload.eq(front.p.slot),
-            self.done.valid.eq(front.ready & sent.ends_packet),
-            self.done.payload.eq(self._peer),
-        ]
-        with m.If(matched):
-            m.d.comb += self.i.ready.eq(Mux(with_data, delivery.taken, front.ready))
+    def _is_answered(self) -> Any:
+        return self._awaits_responses & (self._packets_before == 0)
 
-        with m.If(front.ready):
-            count(m, self.counters.protocol_errors, status == Status.PROTOCOL_ERROR)
-            m.d.sync += [now.status.eq(Mux(sent.final, Status.OK, outcome)), now.age.eq(0)]
-            with m.If(sent.ends_packet):
-                m.d.sync += [
-                    now.oldest.eq(now.oldest + 1),
-                    now.covered.eq(now.covered - (now.covered != 0)),
-                    self._packets_before.eq(self._packets_before - 1),
-                    self._awaits_responses.eq(self._awaits_responses & self._packets_before.any()),
-                ]
+    def _status(self, m: Module, sent: Any) -> Any:
+        """The oldest command's status, once its outcome is known."""
+        response = self.i.p.entry
+        status = Signal(Status)
+        last_error = Signal(Status, reset_less=True)
+        is_ok = response.status == Status.OK
+        with m.If(fire(self.i)):
+            m.d.sync += last_error.eq(Mux(is_ok, Status.PROTOCOL_ERROR, response.status))
+
+        with m.If(self._now.failed):
+            m.d.comb += status.eq(Status.UNDELIVERABLE)
+        with m.Elif(~self._is_answered()):
+            m.d.comb += status.eq(Status.OK)
+        # One error can stand for the rest of the packet.
+        with m.Elif(~self._unread):
+            m.d.comb += status.eq(last_error)
+        with m.Elif(is_ok & sent.ticket.has_data & (response.length != sent.ticket.size)):
+            m.d.comb += status.eq(Status.PROTOCOL_ERROR)
+        with m.Else():
+            m.d.comb += status.eq(response.status)
+        return status
+
+    def _account(self, m: Module, sent: Any, status: Any) -> None:
+        """Moves the connection on past a command that has ended."""
+        now = self._now
+        m.d.comb += self._events.protocol_errors.eq(status == Status.PROTOCOL_ERROR)
+        m.d.sync += now.age.eq(0)
+        with m.If(sent.final):
+            m.d.sync += now.status.eq(Status.OK)
+        with m.Elif(now.status == Status.OK):
+            m.d.sync += now.status.eq(status)
+        with m.If(sent.ends_packet):
+            m.d.comb += self.done.valid.eq(1)
+            m.d.sync += [
+                now.oldest.eq(now.oldest + 1),
+                now.covered.eq(now.covered - (now.covered != 0)),
+                self._packets_before.eq(self._packets_before - 1),
+                self._awaits_responses.eq(self._awaits_responses & self._packets_before.any()),
+            ]
+
+
+def _is_below(distance: Signal, limit: Signal) -> Any:
+    return (distance[len(limit) :] == 0) & (distance[: len(limit)] < limit)

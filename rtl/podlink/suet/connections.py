@@ -6,10 +6,11 @@ from amaranth.hdl import Module, Signal, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import view
-from ..lib.counters import count, counter_layout
+from ..lib.bits import at_most, view
+from ..lib.counters import count_events, counter_layout, event_flags
+from ..lib.ram import Ram
 from ..lib.stream import Stream
-from ..lib.table import Table, lookup_signature
+from ..lib.table import Table, lookup_signature, share
 from ..memory.port import PEER_BITS
 from .config import SuetEndpointConfig
 from .records import Connection, restart_signature
@@ -32,6 +33,8 @@ class Connections(wiring.Component):
 
     To reopen, it raises ``pause`` until the sender is ``idle``, then serves each ``restart`` in
     turn. ``connect_i`` is ready again once that is done.
+
+    Reset: the defaults are written in ``peers`` cycles, for the ``xpu`` of that time.
     """
 
     COUNTERS: ClassVar = {"bad_connects": "Connect commands for a peer beyond `peers`, ignored"}
@@ -46,6 +49,7 @@ class Connections(wiring.Component):
 
     def __init__(self, config: SuetEndpointConfig, *, readers: int, parts: int) -> None:
         self.config = config
+        self._events = event_flags(self.COUNTERS)
         super().__init__(
             {
                 "xpu": In(PEER_BITS),
@@ -60,31 +64,40 @@ class Connections(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.table = table = Table(Connection, self.config.peers, readers=len(self.lookup))
+        count_events(m, self.counters, self._events)
+        peers = self.config.peers
+        m.submodules.table = table = Ram(
+            Connection, peers, readers=len(self.lookup), transparent=True
+        )
         for lookup, read in zip(self.lookup, table.read, strict=True):
-            default_id = Signal.like(read.data.local_id, name="default_id", reset_less=True)
-            m.d.sync += default_id.eq(lookup.addr + 1)
-            m.d.comb += [read.addr.eq(lookup.addr), lookup.data.eq(read.data)]
-            with m.If(read.data.local_id == 0):
-                m.d.comb += [
-                    lookup.data.local_id.eq(default_id),
-                    lookup.data.remote_id.eq(self.xpu + 1),
-                    lookup.data.flow_label.eq(default_id),
-                ]
+            share(m, read, lookup)
 
-        command = view(Connect, reset_less=True)
-        m.d.comb += [table.write.addr.eq(command.peer), table.write.data.eq(command.connection)]
+        command = view(Connect)
+        peer, row = command.peer[: self.config.peer_bits], table.write.data
+        m.d.comb += [table.write.addr.eq(peer), row.eq(command.connection)]
+        with m.If(command.connection.local_id == 0):
+            m.d.comb += [
+                row.local_id.eq(peer + 1),
+                row.remote_id.eq(self.xpu + 1),
+                row.flow_label.eq(peer + 1),
+            ]
+
         with m.FSM() as fsm:
+            with m.State("FILL"):
+                m.d.comb += table.write.en.eq(1)
+                m.d.sync += peer.eq(peer + 1)
+                with m.If(peer == peers - 1):
+                    m.next = "IDLE"
             with m.State("IDLE"):
-                m.d.comb += self.connect_i.ready.eq(table.ready)
+                m.d.comb += self.connect_i.ready.eq(1)
                 m.d.sync += command.eq(self.connect_i.payload)
-                with m.If(self.connect_i.valid & table.ready):
+                with m.If(self.connect_i.valid):
                     m.next = "PAUSE"
             with m.State("PAUSE"):
-                with m.If(command.peer.as_unsigned() > self.config.peers - 1):
-                    count(m, self.counters.bad_connects)
+                with m.If(~at_most(command.peer, peers - 1)):
+                    m.d.comb += self._events.bad_connects.eq(1)
                     m.next = "IDLE"
-                with m.Elif(self.idle):
+                with m.Elif(self.pause & self.idle):
                     m.d.comb += table.write.en.eq(1)
                     m.next = "RESTART0"
             for n, restart in enumerate(self.restart):
@@ -93,15 +106,17 @@ class Connections(wiring.Component):
                     m.d.comb += restart.valid.eq(1)
                     with m.If(restart.ready):
                         m.next = f"RESTART{n + 1}" if n + 1 < len(self.restart) else "IDLE"
-        m.d.comb += self.pause.eq(~fsm.ongoing("IDLE"))
+        m.d.sync += self.pause.eq(~fsm.ongoing("IDLE"))
         return m
 
 
-def load_on_restart(m: Module, restart: Stream, table: Table, **row: Any) -> None:
+def load_on_restart(
+    m: Module, restart: Stream, table: Table, *, unless: Any = 0, **row: Any
+) -> None:
     """Makes ``restart`` load the peer's row of ``table``. Fields that ``row`` omits become 0."""
     m.d.comb += [
-        table.load.valid.eq(restart.valid),
+        table.load.valid.eq(restart.valid & (unless == 0)),
         table.load.p.addr.eq(restart.p.peer),
-        restart.ready.eq(table.load.ready),
+        restart.ready.eq(table.load.ready & (unless == 0)),
         *(table.load.p.data[field].eq(value) for field, value in row.items()),
     ]

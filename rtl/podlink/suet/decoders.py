@@ -5,21 +5,23 @@ from typing import Any
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, unsigned
 from amaranth.lib import data
 
-from ..lib.bits import reverse_bytes, view
-from ..memory.port import BLOCK_BYTES, has_two_operands
+from ..lib.bits import at_most, low_ones, reverse_bytes, view
+from ..memory.port import ADDRESS_BITS, AtomicOp, Op, Status, has_two_operands
+from .records import Access, Ending, leaves_block
 from .unpacker import Step, Unpacker
 from .wire import (
     RESPONSE_WITH_DATA,
     TWO_OPERAND_BYTES,
     AtomicHeader,
+    Code,
     CommandWord,
     FullAddress,
     NextHeader,
     Opcode,
     PacketType,
     ResponseWord,
-    extension_bytes,
-    whole_words,
+    extension_words,
+    status_of,
 )
 
 
@@ -31,109 +33,141 @@ def _field(m: Module, layout: Any, wire: Any) -> Any:
 
 
 class Command(data.Struct):
-    opcode: unsigned(6)
-    job: unsigned(8)
-    initiator_error: unsigned(1)
-    address: unsigned(60)
-    length: unsigned(14)
-    crosses_block: unsigned(1)
+    """A command in the terms of the transaction port."""
+
+    code: unsigned(6)  # its return code, or 0 if that is for the memory to say
+    op: Op
+    address: unsigned(ADDRESS_BITS)
+    size: unsigned(9)
+    atomic: AtomicOp
+    signed: unsigned(1)
+    log_element: unsigned(2)
+    two_operands: unsigned(1)
+
+
+class _Heard(data.Struct):
+    """A command as the wire has it."""
+
+    word: CommandWord
+    full: FullAddress  # also if the address came as an offset
+    is_atomic: unsigned(1)
     atomic: AtomicHeader
 
 
 class RequestUnpacker(Unpacker):
-    """Gives each command with its full address, and its data in the lanes of that address.
+    """Gives each command with its full address, or with the code that refuses it."""
 
-    An atomic's operands are one beat each, still big-endian. The data of a write that crosses a
-    block, and of a vendor command, is skipped.
-    """
-
-    entry_shape = Command
+    entry_shape, entry_words, carry_shape = Command, 3, Access
 
     def accepts(self, header: Any) -> Any:
         return (header.type == PacketType.REQUEST) & (header.next_header == NextHeader.COMMANDS)
 
-    def read_entry(self, m: Module, words: Any, first: Any, go: Any, entry: Any) -> Any:
+    def read_entry(self, m: Module, words: Any, first: Any, go: Any) -> tuple[Any, Any]:
         step = view(Step)
+        heard = view(_Heard, reset_less=True)
+        length = Cat(heard.word.length, heard.full.length_high)
         at_atomic_header = Signal()
-        more = Signal(reset_less=True)
         with m.If(go):
-            m.d.sync += [at_atomic_header.eq(step.partial), more.eq(step.more)]
+            m.d.sync += at_atomic_header.eq(step.partial)
         # An atomic that the walker gave up on must not colour the next packet.
-        with m.If(self.damaged | self.malformed):
+        with m.If(self.failed.ready):
             m.d.sync += at_atomic_header.eq(0)
 
         with m.If(at_atomic_header):
-            m.d.comb += step.more.eq(more)
-            self._read_atomic(m, step, words, go, entry)
+            m.d.comb += [
+                step.header_words.eq(1),
+                step.data_bytes.eq(length),
+                step.more.eq(heard.word.more),
+            ]
+            with m.If(go):
+                m.d.sync += [heard.is_atomic.eq(1), heard.atomic.eq(reverse_bytes(words[:32]))]
         with m.Else():
-            self._read_command(m, step, words, first, go, entry)
-        return step
+            self._read_command(m, step, words, first, go, heard)
+        return step, self._translate(m, heard, length)
 
     def _read_command(
-        self, m: Module, step: Any, words: Any, first: Any, go: Any, entry: Any
+        self, m: Module, step: Any, words: Any, first: Any, go: Any, heard: Any
     ) -> None:
-        word, full = _field(m, CommandWord, words), _field(m, FullAddress, words[32:])
-        offset = reverse_bytes(words[32:64]).as_signed()
-        last_extension = Signal(2, reset_less=True)
-        address = Signal.like(entry.address)
-        length = Signal.like(entry.length)
-        extension = Mux(word.compressed, last_extension, full.extension)
+        word, given = _field(m, CommandWord, words), _field(m, FullAddress, words[32:])
+        full = view(FullAddress)
+        with m.If(word.compressed):
+            offset = reverse_bytes(words[32:64]).as_signed()
+            m.d.comb += [
+                full.address.eq(heard.full.address + offset),
+                full.extension.eq(heard.full.extension),
+            ]
+        with m.Else():
+            m.d.comb += full.eq(given)
 
-        is_write = word.opcode == Opcode.WRITE
-        is_vendor = (word.opcode >= Opcode.VENDOR_FIRST) & (word.opcode <= Opcode.VENDOR_LAST)
-        crosses_block = address[:8] + length > BLOCK_BYTES
+        is_vendor = word.opcode.matches(*range(Opcode.VENDOR_FIRST, Opcode.VENDOR_LAST + 1))
+        has_data = (word.opcode == Opcode.WRITE) | is_vendor
         m.d.comb += [
-            address.eq(Mux(word.compressed, entry.address + offset, full.address)),
-            length.eq(Cat(word.length, Mux(word.compressed, 0, full.length_high))),
-            step.needs.eq(Mux(word.compressed, 8, 12)),
-            step.data_at.eq(step.needs + extension_bytes(extension)),
-            step.advance.eq(step.data_at + Mux(is_write | is_vendor, whole_words(length), 0)),
+            step.header_words.eq(Mux(word.compressed, 2, 3) + extension_words(full.extension)),
+            step.data_bytes.eq(Mux(has_data, Cat(word.length, full.length_high), 0)),
             step.malformed.eq(
-                (word.opcode > Opcode.FETCH) & ~is_vendor
+                ~at_most(word.opcode, Opcode.FETCH) & ~is_vendor
                 | word.compressed & first
                 | (word.version != 0)
             ),
             step.partial.eq(word.opcode.matches(Opcode.ATOMIC, Opcode.FETCH)),
             step.more.eq(word.more),
-            step.size.eq(Mux(is_write & ~crosses_block, length, 0)),
-            step.lane.eq(address[: self.config.lane_bits]),
         ]
         with m.If(go):
             m.d.sync += [
-                last_extension.eq(extension),
-                entry.opcode.eq(word.opcode),
-                entry.job.eq(word.job),
-                entry.initiator_error.eq(word.initiator_error),
-                entry.address.eq(address),
-                entry.length.eq(length),
-                entry.crosses_block.eq(crosses_block),
+                heard.word.eq(word),
+                heard.full.eq(full),
+                heard.is_atomic.eq(0),
+                heard.atomic.eq(0),
             ]
 
-    def _read_atomic(self, m: Module, step: Any, words: Any, go: Any, entry: Any) -> None:
-        atomic = _field(m, AtomicHeader, words)
-        size = Const(1) << atomic.log_size
-        aligned = entry.address[: self.config.lane_bits] >> atomic.log_size << atomic.log_size
+    def _translate(self, m: Module, heard: Any, length: Any) -> Any:
+        command = view(Command)
+        word, address, atomic = heard.word, heard.full.address, heard.atomic
+        element_bytes = Const(1) << atomic.log_size
         m.d.comb += [
-            step.needs.eq(4),
-            step.advance.eq(4 + whole_words(entry.length)),
-            step.twice.eq(has_two_operands(atomic.operation) & (entry.length == TWO_OPERAND_BYTES)),
-            step.data_at.eq(4 + Mux(step.twice, TWO_OPERAND_BYTES // 2 - size, 0)),
-            step.size.eq(size),
-            step.lane.eq(aligned),
+            command.address.eq(address),
+            command.size.eq(Mux(heard.is_atomic, element_bytes, length)),
+            command.atomic.eq(atomic.operation),
+            command.signed.eq(heard.is_atomic & ~atomic.is_unsigned),
+            command.log_element.eq(atomic.log_size),
+            command.two_operands.eq(has_two_operands(atomic.operation[:5])),
         ]
-        with m.If(go):
-            m.d.sync += entry.atomic.eq(atomic)
+        with m.Switch(word.opcode[:3]):
+            for op in Op:
+                with m.Case(Opcode[op.name].value):
+                    m.d.comb += command.op.eq(op)
+
+        operand_bytes = Mux(command.two_operands, TWO_OPERAND_BYTES, element_bytes)
+        is_known = at_most(atomic.operation, AtomicOp.MASKED_SWAP.value)
+        rules = [
+            (word.initiator_error, Code.INITIATOR_ERROR),
+            (word.job != self.config.job, Code.BAD_JOB),
+            (~at_most(word.opcode, Opcode.FETCH), Code.UNSUPPORTED_OPERATION),
+            (word.opcode == Opcode.NO_OP, Code.OK),
+            (address[ADDRESS_BITS:].any(), Code.BAD_ADDRESS),
+            (~heard.is_atomic & leaves_block(address, length), Code.UNSUPPORTED_SIZE),
+            (~heard.is_atomic & (length == 0), Code.OK),
+            (~heard.is_atomic, 0),
+            (~is_known, Code.UNSUPPORTED_ATOMIC_OPERATION),
+            (atomic.exotic != 0, Code.UNSUPPORTED_ATOMIC_TYPE),
+            (length != operand_bytes, Code.UNSUPPORTED_ATOMIC_SIZE),
+            ((address[:3] & low_ones(atomic.log_size, 3)).any(), Code.UNALIGNED_ATOMIC),
+        ]
+        for applies, code in reversed(rules):  # the first rule that applies decides
+            with m.If(applies):
+                m.d.comb += command.code.eq(code)
+        return command
 
 
 class Response(data.Struct):
-    code: unsigned(6)
+    status: Status
     length: unsigned(14)
 
 
 class ResponseUnpacker(Unpacker):
-    """Gives each response with its data from lane 0. Data longer than a block is skipped."""
+    """Gives each response with its status on the transaction port."""
 
-    entry_shape = Response
+    entry_shape, entry_words, carry_shape = Response, 1, Ending
 
     def accepts(self, header: Any) -> Any:
         bare = header.next_header == NextHeader.NONE
@@ -141,18 +175,18 @@ class ResponseUnpacker(Unpacker):
             bare | (header.next_header == NextHeader.RESPONSES)
         )
 
-    def read_entry(self, m: Module, words: Any, first: Any, go: Any, entry: Any) -> Any:
+    def read_entry(self, m: Module, words: Any, first: Any, go: Any) -> tuple[Any, Any]:
         step = view(Step)
+        response = view(Response, reset_less=True)
         word = _field(m, ResponseWord, words)
-        length = Mux(word.opcode == RESPONSE_WITH_DATA, word.length, 0)
         m.d.comb += [
-            step.needs.eq(4),
-            step.data_at.eq(4 + extension_bytes(word.extension)),
-            step.advance.eq(step.data_at + whole_words(length)),
-            step.malformed.eq((word.opcode > RESPONSE_WITH_DATA) | (word.version != 0)),
+            step.header_words.eq(1 + extension_words(word.extension)),
+            step.data_bytes.eq(Mux(word.opcode == RESPONSE_WITH_DATA, word.length, 0)),
+            step.malformed.eq(~at_most(word.opcode, RESPONSE_WITH_DATA) | (word.version != 0)),
             step.more.eq(word.more),
-            step.size.eq(Mux(length <= BLOCK_BYTES, length, 0)),
         ]
-        with m.If(go):
-            m.d.sync += [entry.code.eq(word.code), entry.length.eq(length)]
-        return step
+        m.d.sync += [
+            response.status.eq(status_of(m, word.code)),
+            response.length.eq(step.data_bytes),
+        ]
+        return step, response

@@ -7,17 +7,18 @@ destination address, skips a VLAN tag, takes CoS, ECN and TTL as zero, and follo
 from typing import Any, ClassVar
 
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.crc.catalog import CRC32_ISCSI as CRC32C
 from amaranth.lib.wiring import In, Out
 
 from ..esun.header import ECN_CAPABLE, ECN_CONGESTED, HEADER_BYTES, EsunHeader, FrameHeader
 from ..ethernet.format import FCS_BYTES, VLAN_TAG_BYTES
-from ..lib.bits import reverse_bytes, view
-from ..lib.counters import count, counter_layout
+from ..lib.bits import at_most, count_low_ones, reverse_bytes, view
+from ..lib.counters import count_events, counter_layout, event_flags
 from ..lib.crc_trailer import CrcAppender, CrcChecker
-from ..lib.stream import Stream, fire, first_beat, packets
+from ..lib.stream import Stream, fire, first_beat, packets, stalled
 from ..memory.port import BLOCK_BYTES, PEER_BITS
+from ..transport.ring import word_beats
 from . import wire
 from .config import REQUESTS, SuetEndpointConfig
 from .records import origin_layout, route_layout
@@ -119,11 +120,12 @@ class Encapsulator(wiring.Component):
 
 
 class Decapsulator(wiring.Component):
-    """Checks and removes each packet's CRC, and passes it to the output of its class.
+    """Passes each packet to the output of its class, and checks its CRC on the side.
 
-    A damaged packet is marked bad. One that is not from a peer to this XPU is dropped.
+    The packet keeps its CRC. ``failed`` gets a bit for it, which is set if it is damaged. A packet
+    that is not from a peer to this XPU is dropped.
 
-    Latency: 2 cycles. ``o[n].ready`` reaches ``i.ready``.
+    Latency: 1 cycle, and up to 4 to ``failed``. ``o[n].ready`` reaches ``i.ready``.
     """
 
     COUNTERS: ClassVar = {
@@ -134,52 +136,79 @@ class Decapsulator(wiring.Component):
     xpu: Signal
     i: Stream
     o: Any
+    failed: Any
     counters: Any
 
     def __init__(self, config: SuetEndpointConfig) -> None:
         self.config = config
+        self._events = event_flags(self.COUNTERS)
         super().__init__(
             {
                 "xpu": In(PEER_BITS),
                 "i": In(packets(config.width, header=FrameHeader)),
-                "o": Out(packets(config.width, sideband=origin_layout(config))).array(2),
+                "o": Out(word_beats(config.width, origin_layout(config))).array(2),
+                "failed": Out(stream.Signature(1, always_ready=True)).array(2),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        count_events(m, self.counters, self._events)
         config, header = self.config, self.i.p.header
-        sorting = data.StructLayout({"origin": origin_layout(config), "cls": 1, "ours": 1})
+        sender = header.source ^ config.mac_base
+        ours = (header.destination == _address(config, self.xpu)) & at_most(
+            sender, config.peers - 1
+        )
+        first = first_beat(m, self.i)
+        beat = view(self.o[0].payload.shape(), reset_less=True)
+        classes = Signal(2, reset_less=True)  # the packet's class, one-hot, unless it is dropped
+        valid = Signal()
+        with m.If(self.i.ready):
+            m.d.sync += [
+                valid.eq(self.i.valid),
+                beat.data.eq(self.i.p.data),
+                beat.missing.eq(count_low_ones(~self.i.p.keep[3::4][::-1])),
+                beat.last.eq(self.i.p.last),
+            ]
+            with m.If(first):
+                m.d.sync += [
+                    beat.sideband.peer.eq(sender),
+                    beat.sideband.congested.eq(header.esun.ecn == ECN_CONGESTED),
+                    classes.eq(ours << header.esun.cos[0]),
+                ]
+        for cls, o in enumerate(self.o):
+            m.d.comb += [o.valid.eq(valid & classes[cls]), o.payload.eq(beat)]
+        m.d.comb += self.i.ready.eq(~Cat(stalled(o) for o in self.o).any())
+        m.d.comb += self._events.drop_misaddressed.eq(valid & beat.last & (classes == 0))
+        self._check(m, Mux(first, ours << header.esun.cos[0], classes))
+        return m
+
+    def _check(self, m: Module, classes: Value) -> None:
+        config = self.config
         m.submodules.crc = crc = CrcChecker(
             CRC32C,
             config.width,
             big_endian=True,
             prefix_bytes=HEADER_BYTES,
-            sideband={"sorting": sorting},
+            sideband={"classes": 2},
+            latency=4,
         )
-        _pass_beats(m, self.i, crc.i)
-        sender = header.source ^ config.mac_base
+        # Only frames that are ours matter, and most of their addresses' bits are constants.
+        header = view(FrameHeader)
         m.d.comb += [
+            header.esun.eq(self.i.p.header.esun),
+            header.destination.eq(_address(config, self.i.p.header.destination[:PEER_BITS])),
+            header.source.eq(_address(config, self.i.p.header.source[: config.peer_bits])),
+            crc.i.valid.eq(fire(self.i)),
+            *(crc.i.p[name].eq(self.i.p[name]) for name in _BEAT),
             crc.i.p.prefix.eq(_covered_header(m, header, config.ethertype)),
-            crc.i.p.sorting.origin.peer.eq(sender),
-            crc.i.p.sorting.origin.congested.eq(header.esun.ecn == ECN_CONGESTED),
-            crc.i.p.sorting.cls.eq(header.esun.cos[0]),
-            crc.i.p.sorting.ours.eq(
-                (header.destination == _address(config, self.xpu)) & (sender < config.peers)
-            ),
+            crc.i.p.classes.eq(classes),
+            crc.o.ready.eq(1),
         ]
-        count(m, self.counters.bad_crc, crc.failed & ~crc.marked)
-
-        latched = view(sorting, reset_less=True)
-        now = view(sorting)
-        m.d.comb += now.eq(Mux(first_beat(m, crc.o), crc.o.p.sorting, latched))
-        m.d.sync += latched.eq(now)
-        m.d.comb += crc.o.ready.eq(~now.ours)
-        count(m, self.counters.drop_misaddressed, fire(crc.o) & crc.o.p.last & ~now.ours)
-        for cls, o in enumerate(self.o):
-            m.d.comb += [o.p[name].eq(crc.o.p[name]) for name in _BEAT]
-            m.d.comb += o.p.sideband.eq(now.origin)
-            with m.If(now.ours & (now.cls == cls)):
-                m.d.comb += [o.valid.eq(crc.o.valid), crc.o.ready.eq(o.ready)]
-        return m
+        m.d.comb += self._events.bad_crc.eq(crc.failed & ~crc.marked & crc.o.p.classes.any())
+        for cls, failed in enumerate(self.failed):
+            m.d.comb += [
+                failed.valid.eq(crc.o.valid & crc.o.p.last & crc.o.p.classes[cls]),
+                failed.payload.eq(crc.o.p.bad),
+            ]

@@ -3,109 +3,114 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, signed
-from amaranth.lib import wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import reverse_bytes, view
+from ..lib.stream import Stream
 from ..memory.port import ADDRESS_BITS
 from .config import REQUESTS, SuetEndpointConfig
-from .records import Answer, packer_config
-from .wire import (
-    RESPONSE_WITH_DATA,
-    AtomicHeader,
-    CommandWord,
-    FullAddress,
-    Opcode,
-    ResponseWord,
-    swap_elements,
-)
+from .records import Answer, lagging_psn, packer_config
+from .wire import RESPONSE_WITH_DATA, AtomicHeader, CommandWord, FullAddress, Opcode, ResponseWord
 
 COMMAND_WORDS = 4
 """The longest command header that is sent: an atomic's, with a full address."""
 
 
 class Encoder(wiring.Component):
-    """Gives the bytes of the command or response in ``beat``: ``header``, then ``data``.
+    """Gives the ``header`` of the command or response that came last on ``i``, and its ``words``.
 
     An address is compressed whenever it lies within 2 GiB of the previous one in the packet.
-    ``taken`` is high in the cycle in which the beat is used. The outputs are combinational.
+    For a NACK, the header is the PSN that was expected.
+
+    Latency: 1 cycle.
     """
 
-    beat: Any
-    taken: Signal
+    i: Stream
     header: Signal
-    header_bytes: Signal
-    data: Signal
+    words: Signal
 
     def __init__(self, config: SuetEndpointConfig) -> None:
         self.config = config
         super().__init__(
             {
-                "beat": In(packer_config(config).beat),
-                "taken": In(1),
+                "i": In(stream.Signature(packer_config(config).beat, always_ready=True)),
                 "header": Out(COMMAND_WORDS * 32),
-                "header_bytes": Out(range(COMMAND_WORDS * 4 + 1)),
-                "data": Out(config.width),
+                "words": Out(range(COMMAND_WORDS + 1)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        is_request = self.beat.place.cls == REQUESTS
-        log_element = Mux(is_request, 0, self.beat.control.response.log_element)
-        m.d.comb += self.data.eq(swap_elements(m, self.beat.data, log_element))
-        with m.If(self.beat.head):
-            with m.If(is_request):
-                self._command(m)
-            with m.Elif(self.beat.control.response.answer == Answer.RESPONSES):
-                self._response(m)
+        beat, place = self.i.payload, self.i.p.place
+        request, response = beat.control.request, beat.control.response
+        word = view(CommandWord, reset_less=True)  # or whatever else comes first
+        full = view(FullAddress, reset_less=True)
+        offset = Signal(32, reset_less=True)
+        atomic = view(AtomicHeader, reset_less=True)
+        is_request, is_atomic, is_bare = (
+            Signal(name=name, reset_less=True) for name in ("is_request", "is_atomic", "is_bare")
+        )
+
+        address = Cat(request.ticket.start, request.block)
+        step = Signal(signed(ADDRESS_BITS + 1))
+        m.d.comb += step.eq(address - full.address[:ADDRESS_BITS])
+        is_near = step[31:].all() | ~step[31:].any()
+        with m.If(self.i.valid):
+            m.d.sync += [
+                is_request.eq(place.cls == REQUESTS),
+                is_atomic.eq(request.opcode.matches(Opcode.ATOMIC, Opcode.FETCH)),
+                is_bare.eq(response.answer == Answer.BARE_ACK),
+                full.address.eq(address),
+                offset.eq(step),
+                atomic.operation.eq(request.atomic),
+                atomic.log_size.eq(request.ticket.log_element),
+                atomic.is_unsigned.eq(~request.is_signed),
+            ]
+            with m.If(place.cls == REQUESTS):
+                m.d.sync += word.eq(self._command_word(m, compressed=is_near & ~place.first))
+            with m.Elif(response.answer == Answer.NACK):
+                m.d.sync += word.eq(lagging_psn(response))
+            with m.Else():
+                m.d.sync += word.eq(self._response_word(m))
+
+        with m.Switch(Cat(is_atomic, word.compressed, is_request)):
+            with m.Case(0b100):
+                self._emit(m, word, full)
+            with m.Case(0b101):
+                self._emit(m, word, full, atomic)
+            with m.Case(0b110):
+                self._emit(m, word, offset)
+            with m.Case(0b111):
+                self._emit(m, word, offset, atomic)
+            with m.Default(), m.If(~is_bare):
+                self._emit(m, word)
         return m
 
     def _emit(self, m: Module, *fields: Any) -> None:
         wire = Cat(reverse_bytes(field) for field in fields)
-        m.d.comb += [self.header.eq(wire), self.header_bytes.eq(len(wire) // 8)]
+        m.d.comb += [self.header.eq(wire), self.words.eq(len(wire) // 32)]
 
-    def _command(self, m: Module) -> None:
-        control, place = self.beat.control.request, self.beat.place
-        address = Cat(control.ticket.start, control.block)
-        previous = Signal(ADDRESS_BITS, reset_less=True)
-        with m.If(self.taken):
-            m.d.sync += previous.eq(address)
-
-        offset = Signal(signed(ADDRESS_BITS + 1))
+    def _command_word(self, m: Module, compressed: Any) -> Any:
+        control = self.i.p.control.request
         is_atomic = control.opcode.matches(Opcode.ATOMIC, Opcode.FETCH)
         word = view(CommandWord)
-        full = view(FullAddress)
-        atomic = view(AtomicHeader)
         m.d.comb += [
-            offset.eq(address - previous),
-            word.compressed.eq(~place.first & (offset[31:].all() | ~offset[31:].any())),
-            word.more.eq(~place.last),
+            word.compressed.eq(compressed),
+            word.more.eq(~self.i.p.place.last),
             word.opcode.eq(control.opcode),
             word.wait_visible.eq(is_atomic),
             word.job.eq(self.config.job),
-            word.length.eq(Mux(is_atomic, self.beat.size, control.ticket.size)),
-            full.address.eq(address),
-            atomic.operation.eq(control.atomic),
-            atomic.log_size.eq(control.ticket.log_element),
-            atomic.is_unsigned.eq(~control.is_signed),
+            word.length.eq(Mux(is_atomic, self.i.p.size, control.ticket.size)),
         ]
-        with m.Switch(Cat(is_atomic, word.compressed)):
-            with m.Case(0b00):
-                self._emit(m, word, full)
-            with m.Case(0b01):
-                self._emit(m, word, full, atomic)
-            with m.Case(0b10):
-                self._emit(m, word, offset[:32])
-            with m.Case(0b11):
-                self._emit(m, word, offset[:32], atomic)
+        return word
 
-    def _response(self, m: Module) -> None:
+    def _response_word(self, m: Module) -> Any:
         word = view(ResponseWord)
         m.d.comb += [
-            word.more.eq(~self.beat.place.last),
+            word.more.eq(~self.i.p.place.last),
             word.opcode.eq(RESPONSE_WITH_DATA),
-            word.code.eq(self.beat.control.response.code),
-            word.length.eq(self.beat.size),
+            word.code.eq(self.i.p.control.response.code),
+            word.length.eq(self.i.p.size),
         ]
-        self._emit(m, word)
+        return word

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,9 +10,9 @@ from ..esun.header import FrameHeader
 from ..lib.counters import counter_layout, gather
 from ..lib.fifo import Fifo
 from ..lib.slot_pool import SlotPool
-from ..lib.stream import SkidBuffer, Stream, forward, packets
+from ..lib.stream import Stream, forward, packets
 from ..lib.table import share
-from ..memory.port import PEER_BITS, request_layout, transaction_port
+from ..memory.port import PEER_BITS, transaction_port
 from ..transport.packer import Packer
 from .acknowledger import Acknowledger
 from .collector import Collector
@@ -93,6 +93,7 @@ class SuetEndpoint(wiring.Component):
         forward(m, encapsulator.o, self.payload_o)
         m.d.comb += [
             packer.stop[RESPONSES].eq(self.stop[RESPONSES]),
+            sender.data.eq(packer.data),
             sender.next_peer.eq(packer.next_peer),
             encapsulator.xpu.eq(self.xpu),
             self.ready.eq(packer.ready),
@@ -136,30 +137,34 @@ class SuetEndpoint(wiring.Component):
         depth = -(-config.buffer_bytes // config.lanes)
         unpackers = RequestUnpacker(config), ResponseUnpacker(config)
         for cls, name in ((REQUESTS, "request"), (RESPONSES, "response")):
-            buffer = Fifo(decapsulator.o[cls].payload.shape(), depth)
+            buffer = Fifo(decapsulator.o[cls].payload.shape(), depth, latency=2)
+            # A bit for each packet in the buffer, and in the unpacker behind it.
+            failures = Fifo(1, buffer.depth + 1, registered=True)
             m.submodules[f"{name}_buffer"] = buffer
+            m.submodules[f"{name}_failures"] = failures
             m.submodules[f"{name}_unpacker"] = unpackers[cls]
             forward(m, decapsulator.o[cls], buffer.i)
+            forward(m, decapsulator.failed[cls], failures.i)
             forward(m, buffer.o, unpackers[cls].i)
+            forward(m, failures.o, unpackers[cls].failed)
             m.d.comb += self.held[cls].eq(buffer.level)
         for counter, events in (
             (self.counters.drop_damaged, [each.damaged for each in unpackers]),
             (self.counters.drop_malformed, [each.malformed for each in unpackers]),
             (self.counters.drop_unknown_type, [each.unknown for each in unpackers]),
         ):
-            m.d.sync += counter.eq(counter + sum(events))
+            seen = Signal(len(events))
+            m.d.sync += [seen.eq(Cat(events)), counter.eq(counter + (seen[0] + seen[1]))]
         return unpackers
 
     def _initiator(
         self, m: Module, packer: Packer, sender: Sender, responses: ResponseUnpacker
     ) -> Completer:
         """From ``req_i`` to the packer, and from the responses to ``rsp_o``."""
-        m.submodules.request_slice = entry = SkidBuffer(request_layout(self.config.width))
         m.submodules.intake = intake = Intake(self.config)
         m.submodules.completer = completer = Completer(self.config)
         m.submodules.watchdog = watchdog = Watchdog(self.config)
-        forward(m, self.req_i, entry.i)
-        forward(m, entry.o, intake.i)
+        forward(m, self.req_i, intake.i)
         wiring.connect(m, intake.store, packer.store[REQUESTS])
         forward(m, intake.push, packer.push[REQUESTS])
         forward(m, intake.refused, completer.refused)
@@ -168,6 +173,8 @@ class SuetEndpoint(wiring.Component):
         forward(m, watchdog.visit, completer.visit)
         forward(m, responses.arrival, completer.arrival)
         forward(m, responses.o, completer.i)
+        forward(m, completer.fetch, responses.fetch)
+        forward(m, responses.fetched, completer.fetched)
         forward(m, completer.free, intake.free)
         forward(m, completer.done, packer.done[REQUESTS])
         forward(m, completer.o, self.rsp_o)
@@ -191,15 +198,15 @@ class SuetEndpoint(wiring.Component):
     ) -> tuple[Executor, Acknowledger]:
         """From the requests to ``req_o``, and from ``rsp_i`` to the packer."""
         m.submodules.executor = executor = Executor(self.config)
-        m.submodules.memory_slice = exit = SkidBuffer(request_layout(self.config.width))
         m.submodules.collector = collector = Collector(self.config)
         m.submodules.acknowledger = acknowledger = Acknowledger(self.config)
         m.submodules.response_pool = pool = SlotPool(self.config.response_slots)
         forward(m, requests.arrival, executor.arrival)
         forward(m, requests.o, executor.i)
         forward(m, pool.take, executor.slot)
-        forward(m, executor.o, exit.i)
-        forward(m, exit.o, self.req_o)
+        forward(m, executor.fetch, requests.fetch)
+        forward(m, requests.fetched, executor.fetched)
+        forward(m, executor.o, self.req_o)
         forward(m, executor.reply, collector.expected)
         forward(m, executor.accepted, acknowledger.accepted)
         forward(m, self.rsp_i, collector.i)
@@ -211,8 +218,6 @@ class SuetEndpoint(wiring.Component):
         share(m, acknowledger.receipt, sender.receipt)
         share(m, sender.numbering[1], acknowledger.numbering)
         m.d.comb += [
-            collector.issued.valid.eq(executor.issued),
-            collector.issued.payload.eq(pool.take.payload),
             # The sender cannot wait to return a slot; the acknowledger can.
             pool.give.valid.eq(sender.free.valid | acknowledger.free.valid),
             pool.give.payload.eq(

@@ -1,18 +1,29 @@
 """Turns the XPU's requests into queued commands."""
 
+from functools import reduce
+from operator import or_
 from typing import Any, ClassVar
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import encode_one_hot, index_bits, low_ones, mask_bytes, reverse_bytes, view
-from ..lib.counters import count, counter_layout
+from ..lib.bits import (
+    at_most,
+    encode_one_hot,
+    from_lowest_one,
+    index_bits,
+    low_ones,
+    mask_bytes,
+    view,
+)
+from ..lib.counters import count_events, counter_layout, event_flags
+from ..lib.relay import relay
 from ..lib.slot_pool import SlotPool
-from ..lib.stream import Stream, fire, first_beat, forward
-from ..memory.port import BLOCK_BYTES, AtomicOp, Op, Status, has_two_operands, request_layout
+from ..lib.stream import SkidBuffer, Stream, fire, first_beat, forward
+from ..memory.port import AtomicOp, Op, Status, has_two_operands, request_layout
 from .config import SuetEndpointConfig
-from .records import Ticket, Verdict, packer_config
+from .records import Ticket, Verdict, leaves_block, packer_config
 from .wire import TWO_OPERAND_BYTES, Opcode
 
 
@@ -23,9 +34,9 @@ class Intake(wiring.Component):
     last beat enables none, a no-op closes it. A request that cannot be sent goes to ``refused``.
     ``free`` returns the slot of a completed command.
 
-    Latency: a command is pushed in the cycle of its last beat.
-    Throughput: 1 beat per cycle, and 1 cycle more for each further run. An atomic takes as many
-    cycles as 32 bytes have beats. ``i.ready`` depends on ``i``.
+    Latency: a command is pushed in the cycle after its last beat, and that beat stored in the next.
+    Throughput: 1 beat per cycle, and 1 cycle more for each further run. At 64 bits an atomic takes
+    2 cycles, or 5 with two operands; at 128 bits, 1 or 3.
     """
 
     COUNTERS: ClassVar = {
@@ -43,6 +54,7 @@ class Intake(wiring.Component):
     def __init__(self, config: SuetEndpointConfig) -> None:
         self.config = config
         packer = packer_config(config)
+        self._events = event_flags(self.COUNTERS)
         super().__init__(
             {
                 "i": In(stream.Signature(request_layout(config.width))),
@@ -57,21 +69,21 @@ class Intake(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        count_events(m, self.counters, self._events)
         m.submodules.pool = pool = SlotPool(self.config.request_slots)
         forward(m, self.free, pool.give)
-        request, control = self.i.payload, self.push.p.command.control.request
-        first = first_beat(m, self.i)
+        beats = self._check(m)
+        request, control = beats.p.request, self.push.p.command.control.request
+        refusal = beats.p.refusal
 
-        is_atomic = (request.op == Op.ATOMIC) | (request.op == Op.FETCH)
         ticket = view(Ticket)
         m.d.comb += [
             ticket.tag.eq(request.tag),
             ticket.has_data.eq((request.op == Op.READ) | (request.op == Op.FETCH)),
             ticket.start.eq(request.address),
             ticket.size.eq(request.size),
-            ticket.log_element.eq(Mux(is_atomic, encode_one_hot(request.size[:4]), 0)),
+            ticket.log_element.eq(Mux(_is_atomic(request), encode_one_hot(request.size[:4]), 0)),
             pool.take.ready.eq(self.push.valid),
-            self.store.slot.eq(pool.take.payload),
             self.push.p.slot.eq(pool.take.payload),
             self.push.p.peer.eq(request.peer),
             control.block.eq(request.address[8:]),
@@ -81,142 +93,153 @@ class Intake(wiring.Component):
             control.final.eq(1),
         ]
 
-        refusal = self._refusal(m, is_atomic, first)
+        refused: Stream = stream.Signature(Verdict).create()
+        forward(m, relay(m, refused), self.refused)
         m.d.comb += [
-            self.refused.p.peer.eq(request.peer),
-            self.refused.p.status.eq(refusal),
-            self.refused.p.ticket.eq(ticket),
-            self.refused.p.ticket.has_data.eq(ticket.has_data & (refusal != Status.INVALID)),
+            refused.valid.eq(beats.valid & (refusal != Status.OK) & request.last),
+            refused.p.peer.eq(request.peer),
+            refused.p.status.eq(refusal),
+            refused.p.ticket.eq(ticket),
+            refused.p.ticket.has_data.eq(ticket.has_data & (refusal != Status.INVALID)),
         ]
-        count(m, self.counters.requests_refused, fire(self.refused))
+        m.d.comb += self._events.requests_refused.eq(fire(refused))
 
-        with m.If(self.i.valid & self.enable):
-            with m.If(refusal != Status.OK):
-                m.d.comb += [
-                    self.refused.valid.eq(request.last),
-                    self.i.ready.eq(self.refused.ready | ~request.last),
-                ]
-            with m.Elif(pool.take.valid):
-                with m.If(is_atomic):
-                    self._atomic(m)
-                with m.Elif(request.op == Op.WRITE):
-                    self._write(m, first)
-                with m.Else():
-                    m.d.comb += [
-                        control.opcode.eq(Opcode.READ),
-                        self.push.valid.eq(request.last),
-                        self.i.ready.eq(1),
-                    ]
+        go = beats.valid & (refusal == Status.OK) & pool.take.valid & self.enable
+        m.d.sync += [self.store.en.eq(0), self.store.slot.eq(pool.take.payload)]
+        complete = Signal(init=1)  # this cycle finishes the beat
+        pushes = Signal()
+        with m.If(_is_atomic(request)):
+            self._atomic(m, beats.payload, go, complete, pushes)
+        with m.Elif(request.op == Op.WRITE):
+            self._write(m, beats.payload, go, complete, pushes)
+        with m.Else():
+            m.d.comb += [control.opcode.eq(Opcode.READ), pushes.eq(request.last)]
+        m.d.comb += [
+            self.push.valid.eq(go & pushes),
+            beats.ready.eq(Mux(refusal == Status.OK, go & complete, refused.ready)),
+        ]
+        self._store(m, beats.payload, complete)
         return m
 
-    def _refusal(self, m: Module, is_atomic: Any, first: Signal) -> Any:
-        """Why the request cannot be sent, or OK."""
-        request = self.i.payload
-        bad_size = (request.size == 0) | (request.address[:8] + request.size > BLOCK_BYTES)
+    def _check(self, m: Module) -> Stream:
+        """Adds to each beat its row in the block, its lanes that count, and any refusal."""
+        request, lanes, lane_bits = self.i.payload, self.config.lanes, self.config.lane_bits
+        added = {"row": 9 - lane_bits, "live": lanes, "refusal": Status}
+        m.submodules.checked = checked = SkidBuffer(
+            data.StructLayout({"request": request.shape(), **added})
+        )
+        first = first_beat(m, self.i)
+
+        # The row's top bit stays set once a request has too many beats.
+        next_row = Signal.like(checked.i.p.row, reset_less=True)
+        begins = first | _is_atomic(request)
+        row = Mux(begins, request.address[lane_bits:8], next_row)
+        with m.If(fire(self.i)):
+            m.d.sync += next_row.eq(row + ~row[-1])
+        end = (request.address[:8] + request.size)[:9]
+        from_start = ~low_ones(Mux(begins, request.address[:lane_bits], 0), lanes)
+        up_to_end = Mux(row == end[lane_bits:], low_ones(end[:lane_bits], lanes), -1)
+        enabled = Mux(_is_atomic(request), -1, request.strobe)
+        m.d.comb += [
+            checked.i.valid.eq(self.i.valid),
+            self.i.ready.eq(checked.i.ready),
+            checked.i.p.request.eq(request),
+            checked.i.p.row.eq(row),
+            checked.i.p.live.eq(Mux(row > end[lane_bits:], 0, enabled & from_start & up_to_end)),
+        ]
+
+        bad_size = (request.size == 0) | leaves_block(request.address, request.size)
         bad_atomic = (
             ~request.size.matches(1, 2, 4, 8)
             | (request.address[:3] & (request.size[:4] - 1)[:3]).any()
-            | (request.atomic.as_value() > AtomicOp.MASKED_SWAP.value)
+            | ~at_most(request.atomic.as_value(), AtomicOp.MASKED_SWAP.value)
             | request.last & first & has_two_operands(request.atomic)
         )
-        refusal = Signal(Status)
-        with m.If(bad_size | is_atomic & bad_atomic):
-            m.d.comb += refusal.eq(Status.INVALID)
-        with m.Elif(request.peer > self.config.peers - 1):
-            m.d.comb += refusal.eq(Status.UNDELIVERABLE)
+        with m.If(bad_size | _is_atomic(request) & bad_atomic):
+            m.d.comb += checked.i.p.refusal.eq(Status.INVALID)
+        with m.Elif(~at_most(request.peer, self.config.peers - 1)):
+            m.d.comb += checked.i.p.refusal.eq(Status.UNDELIVERABLE)
         with m.Elif(request.poison):
-            m.d.comb += refusal.eq(Status.POISONED)
-        return refusal
+            m.d.comb += checked.i.p.refusal.eq(Status.POISONED)
+        return checked.o
 
-    def _atomic(self, m: Module) -> None:
-        """Stores both operands as the wire has them. A lone operand is that image's last bytes."""
-        request, command = self.i.payload, self.push.p.command
-        lane = request.address[: self.config.lane_bits]
-        element = Signal(64)
-        compare = Signal(64, reset_less=True)
-        m.d.comb += element.eq(
-            mask_bytes(request.data >> Cat(Const(0, 3), lane), low_ones(request.size[:4], 8))
-        )
-        image = Cat(Const(0, 64), reverse_bytes(compare), Const(0, 64), reverse_bytes(element))
-        size = Mux(has_two_operands(request.atomic), TWO_OPERAND_BYTES, request.size)
+    @property
+    def _operands_at(self) -> tuple[int, int]:
+        """The 8 bytes of a slot that each operand lies in: 16 apart, and in different rows."""
+        first = max(TWO_OPERAND_BYTES // 2 + 8 * (self.config.lanes > 8), self.config.lanes - 8)
+        return first, first + TWO_OPERAND_BYTES // 2
 
-        beats = max(1, len(image) // self.config.width)
-        step = Signal(index_bits(beats))
-        done = step == beats - 1
+    def _atomic(self, m: Module, beat: Any, go: Any, complete: Signal, pushes: Signal) -> None:
+        """Stores zeros, then an operand. The wire has each of two at the end of 16 bytes."""
+        request, command = beat.request, self.push.p.command
+        first_row, last_row = (at // self.config.lanes for at in self._operands_at)
+        step = Signal(index_bits(last_row + 1))
+        row = step + Mux(request.last, first_row + 1, 0)
+        offset, element = request.address[:3], request.size[:4]
         m.d.comb += [
-            self.store.en.eq(request.last),
-            self.store.beat.eq(step),
-            self.store.data.eq(image.word_select(step, min(len(image), self.config.width))),
+            complete.eq(step == Mux(request.last, last_row - first_row - 1, first_row)),
+            pushes.eq(request.last & complete),
             command.control.request.opcode.eq(
                 Mux(request.op == Op.FETCH, Opcode.FETCH, Opcode.ATOMIC)
             ),
-            command.start.eq(TWO_OPERAND_BYTES - size),
-            command.size.eq(size),
-            self.push.valid.eq(request.last & done),
-            self.i.ready.eq(~request.last | done),
         ]
-        with m.If(request.last):
-            m.d.sync += step.eq(Mux(done, 0, step + 1))
+        with m.If(has_two_operands(request.atomic)):
+            start = (offset + element)[:4] + (self._operands_at[1] - TWO_OPERAND_BYTES)
+            m.d.comb += [command.start.eq(start), command.size.eq(TWO_OPERAND_BYTES)]
         with m.Else():
-            m.d.sync += compare.eq(element)
+            m.d.comb += [command.start.eq(offset | self._operands_at[1]), command.size.eq(element)]
+        m.d.sync += [self.store.en.eq(go), self.store.beat.eq(row)]
+        with m.If(go):
+            m.d.sync += step.eq(Mux(complete, 0, step + 1))
 
-    def _write(self, m: Module, first: Signal) -> None:
+    def _write(self, m: Module, beat: Any, go: Any, complete: Signal, pushes: Signal) -> None:
         """Handles one run of enabled bytes per cycle, storing the beat in that run's slot."""
-        request, command = self.i.payload, self.push.p.command
-        lanes, lane_bits = self.config.lanes, self.config.lane_bits
+        request, command = beat.request, self.push.p.command
+        control, lanes = command.control.request, self.config.lanes
         in_run = Signal()  # a run came up to the end of the previous beat
         run_start = Signal(8, reset_less=True)
-        pending = Signal(lanes, init=(1 << lanes) - 1)  # lanes of this beat not yet handled
+        handled = Signal(lanes)
 
-        # The beat's row in the block. Its top bit stays set once a request has too many beats.
-        row = Signal(9 - lane_bits)
-        next_row = Signal(9 - lane_bits, reset_less=True)
-        m.d.comb += row.eq(Mux(first, request.address[lane_bits:8], next_row))
-        end = request.address[:8] + request.size
-        from_start = Mux(first, ~low_ones(request.address[:lane_bits], lanes), -1)[:lanes]
-        up_to_end = Mux(
-            row < end[lane_bits:],
-            -1,
-            Mux(row == end[lane_bits:], low_ones(end[:lane_bits], lanes), 0),
-        )[:lanes]
-
-        # Adding a run's lowest bit carries through the run and stops just above it.
-        live = Signal(lanes)
-        lowest = Signal(lanes)
-        carried = Signal(lanes + 1)
-        m.d.comb += [
-            live.eq(request.strobe & from_start & up_to_end & pending),
-            lowest.eq(Mux(in_run, 1, live & -live)),
-            carried.eq(live + lowest),
-        ]
-        later_runs = live & carried[:lanes]
+        live = beat.live & ~handled
+        begun = from_lowest_one(live)
+        over = from_lowest_one(Cat(in_run, live) & ~Cat(live, 0))  # has a bit past the last lane
         has_run = in_run | live.any()
-        goes_on = carried[lanes] & ~request.last
-        start = Mux(in_run, run_start, Cat(encode_one_hot(lowest), row[:-1]))
-        size = Cat(Const(0, lane_bits), row) + encode_one_hot(carried & ~Cat(live, 0)) - start
+        goes_on = has_run & ~over[:lanes].any() & ~request.last
+        first_lane = encode_one_hot(begun & ~begun.shift_left(1)[:lanes])
+        start = Mux(in_run, run_start, Cat(first_lane, beat.row[:-1]))
+        end = encode_one_hot(over & ~over.shift_left(1)[: lanes + 1])
+        size = Cat(Const(0, self.config.lane_bits), beat.row) + end - start
 
         m.d.comb += [
-            self.store.en.eq(live.any()),
-            self.store.beat.eq(row),
-            self.store.data.eq(request.data),
-            command.control.request.opcode.eq(Opcode.NO_OP),
-            command.control.request.ticket.size.eq(0),
-            command.control.request.final.eq(request.last & ~later_runs.any()),
-            self.push.valid.eq(Mux(has_run, ~goes_on, request.last)),
-            self.i.ready.eq(~later_runs.any()),
+            complete.eq(~(live & over).any()),
+            pushes.eq(Mux(has_run, ~goes_on, request.last)),
+            control.opcode.eq(Mux(has_run, Opcode.WRITE, Opcode.NO_OP)),
+            control.final.eq(request.last & complete),
+            control.ticket.size.eq(command.size),
+            command.start.eq(start),
+            command.size.eq(Mux(has_run, size, 0)),
         ]
         with m.If(has_run):
-            m.d.comb += [
-                command.control.request.opcode.eq(Opcode.WRITE),
-                command.control.request.ticket.start.eq(start),
-                command.control.request.ticket.size.eq(size),
-                command.start.eq(start),
-                command.size.eq(size),
+            m.d.comb += control.ticket.start.eq(start)
+        m.d.sync += [self.store.beat.eq(beat.row), self.store.en.eq(go & live.any())]
+        with m.If(go):
+            m.d.sync += [
+                in_run.eq(goes_on),
+                run_start.eq(start),
+                handled.eq(Mux(complete, 0, ~over)),
             ]
-        m.d.sync += [
-            in_run.eq(goes_on),
-            run_start.eq(start),
-            pending.eq(Mux(later_runs.any(), later_runs, -1)),
-        ]
-        with m.If(self.i.ready):
-            m.d.sync += next_row.eq(row + ~row[-1])
+
+    def _store(self, m: Module, beat: Any, complete: Signal) -> None:
+        request, width = beat.request, self.config.width
+        is_atomic = _is_atomic(request)
+        kept = Signal(width)
+        m.d.comb += kept.eq(mask_bytes(request.data, Mux(is_atomic & ~complete, 0, beat.live)))
+        element = reduce(or_, (kept[at : at + 64] for at in range(0, width, 64)))
+        first, last = (element.shift_left(8 * at % width) for at in self._operands_at)
+        word = Signal(width, reset_less=True)
+        m.d.sync += word.eq(Mux(is_atomic, Mux(request.last, last, first), kept))
+        m.d.comb += self.store.data.eq(word)
+
+
+def _is_atomic(request: Any) -> Any:
+    return (request.op == Op.ATOMIC) | (request.op == Op.FETCH)

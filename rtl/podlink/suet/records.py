@@ -1,13 +1,20 @@
 """What the endpoint's parts tell each other, and keep about a command."""
 
-from amaranth.hdl import unsigned
+from typing import Any
+
+from amaranth.hdl import Value, unsigned
 from amaranth.lib import data, enum, stream
 
-from ..lib.bits import index_bits
-from ..memory.port import ADDRESS_BITS, PEER_BITS, TAG_BITS, AtomicOp, Status
+from ..lib.bits import at_most, index_bits
+from ..memory.port import ADDRESS_BITS, BLOCK_BYTES, PEER_BITS, TAG_BITS, AtomicOp, Op, Status
 from ..transport.commands import PackerConfig
 from .config import SuetEndpointConfig
 from .wire import ID_BITS, PSN_BITS, TransportHeader
+
+
+def leaves_block(address: Value, size: Value) -> Value:
+    """Whether ``size`` bytes from ``address`` go past the end of its block."""
+    return ~at_most(address[:8] + size[:9], BLOCK_BYTES) | (size >> 9 != 0)
 
 
 class Ticket(data.Struct):
@@ -49,6 +56,11 @@ class ResponseControl(data.Struct):
     log_element: unsigned(2)
 
 
+def lagging_psn(response: Any) -> Value:
+    """The cumulative ACK of a :class:`ResponseControl`, or the PSN that its NACK expects."""
+    return (response.psn - response.lag)[:PSN_BITS]
+
+
 class Control(data.Union):
     request: RequestControl
     response: ResponseControl
@@ -82,6 +94,28 @@ class Verdict(data.Struct):
     peer: unsigned(PEER_BITS)
     ticket: Ticket
     status: Status
+
+
+class Ending(data.Struct):
+    """What every beat of a response to the XPU says."""
+
+    peer: unsigned(PEER_BITS)
+    tag: unsigned(TAG_BITS)
+    status: Status
+    has_data: unsigned(1)
+
+
+class Access(data.Struct):
+    """What every beat of a request to the memory says."""
+
+    op: Op
+    peer: unsigned(PEER_BITS)
+    tag: unsigned(TAG_BITS)
+    address: unsigned(ADDRESS_BITS)
+    size: unsigned(9)
+    atomic: AtomicOp
+    signed: unsigned(1)
+    more: unsigned(1)  # this is the first of two operands
 
 
 class Connection(data.Struct):

@@ -1,40 +1,32 @@
-"""Numbers the packer's packets and lays them out as bytes."""
+"""Numbers the packer's packets, and gives them their transport headers."""
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import index_bits, reverse_bytes, view
-from ..lib.counters import count, counter_layout
-from ..lib.merger import Merger
-from ..lib.stream import Stream, fire, forward, register
+from ..lib.bits import index_bits
+from ..lib.counters import count_events, counter_layout, event_flags
+from ..lib.stream import Stream, fire, forward, packets
 from ..lib.table import Table, lookup_signature, share
+from .composer import Composer
 from .config import REQUESTS, SuetEndpointConfig
 from .connections import load_on_restart
-from .encoder import COMMAND_WORDS, Encoder
 from .records import (
     Answer,
     Connection,
     Numbering,
     Progress,
     Receipt,
+    lagging_psn,
     packer_config,
     peer_signature,
     restart_signature,
     route_layout,
     sent_signature,
 )
-from .wire import (
-    HEADER_BYTES,
-    NACK_BYTES,
-    NACK_OUT_OF_ORDER,
-    PSN_BITS,
-    NextHeader,
-    PacketType,
-    TransportHeader,
-)
+from .wire import NACK_OUT_OF_ORDER, NextHeader, PacketType
 
 
 class Sender(wiring.Component):
@@ -47,7 +39,7 @@ class Sender(wiring.Component):
 
     No packet starts during ``pause``; ``idle`` is high between packets.
 
-    Latency: 2 cycles. Throughput: 1 beat per cycle. ``o.ready`` reaches ``i.ready``.
+    Latency and throughput are those of the :class:`Composer`.
     """
 
     COUNTERS: ClassVar = {
@@ -58,6 +50,7 @@ class Sender(wiring.Component):
     }
 
     i: Stream
+    data: Signal
     next_peer: Signal
     o: Stream
     sent: Stream
@@ -75,14 +68,13 @@ class Sender(wiring.Component):
 
     def __init__(self, config: SuetEndpointConfig) -> None:
         self.config = config
-        self.merger = Merger(
-            config.width, route_layout(config), head_words=HEADER_BYTES // 4 + COMMAND_WORDS
-        )
+        self._events = event_flags(self.COUNTERS)
         super().__init__(
             {
                 "i": In(stream.Signature(packer_config(config).beat)),
+                "data": In(config.width),
                 "next_peer": In(config.peer_bits),
-                "o": self.merger.signature.members["o"],
+                "o": Out(packets(config.width, sideband=route_layout(config))),
                 "sent": Out(sent_signature(config)),
                 "withheld": Out(peer_signature(config)),
                 "gives_up": In(1),
@@ -100,9 +92,9 @@ class Sender(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        count_events(m, self.counters, self._events)
         m.submodules.table = table = Table(Numbering, self.config.peers, readers=3)
-        m.submodules.encoder = encoder = Encoder(self.config)
-        m.submodules.merger = self.merger
+        m.submodules.composer = composer = Composer(self.config)
         for read, lookup in zip(table.read[1:], self.numbering, strict=True):
             share(m, read, lookup)
         load_on_restart(
@@ -112,13 +104,9 @@ class Sender(wiring.Component):
             m.d.comb += lookup.addr.eq(self.next_peer)
 
         beat, place = self.i.payload, self.i.p.place
-        starts, ends = place.first & beat.head, place.last & beat.tail
+        starts = place.first & beat.head
         is_request = place.cls == REQUESTS
-        m.d.comb += [
-            self.idle.eq(~self.i.valid | starts),
-            encoder.beat.eq(beat),
-            encoder.taken.eq(fire(self.i)),
-        ]
+        m.d.comb += self.idle.eq(~self.i.valid | starts)
 
         withholding = Signal(reset_less=True)
         withhold = Mux(
@@ -127,92 +115,77 @@ class Sender(wiring.Component):
         with m.If(fire(self.i)):
             m.d.sync += withholding.eq(withhold)
 
-        piece: Stream = stream.Signature(self.merger.i.payload.shape()).create()
+        part, ids = composer.i.payload, self.connection.data
         allowed = ~(self.pause & starts)
         m.d.comb += [
-            piece.valid.eq(self.i.valid & allowed & ~withhold),
-            self.i.ready.eq(piece.ready & allowed),
-            piece.p.head.eq(encoder.header),
-            piece.p.head_bytes.eq(encoder.header_bytes),
-            piece.p.data.eq(encoder.data),
-            piece.p.lane.eq(beat.lane),
-            piece.p.count.eq(beat.count),
-            piece.p.round.eq(beat.tail),
-            piece.p.last.eq(ends),
-            piece.p.sideband.peer.eq(place.peer),
-            piece.p.sideband.cls.eq(place.cls),
-            piece.p.sideband.flow_label.eq(self.connection.data.flow_label),
+            composer.i.valid.eq(self.i.valid & allowed & ~withhold),
+            self.i.ready.eq(composer.i.ready & allowed),
+            composer.data.eq(self.data),
+            part.beat.eq(beat),
+            part.flow_label.eq(ids.flow_label),
+            part.header.spdcid.eq(ids.local_id),
+            part.header.dpdcid.eq(ids.remote_id),
         ]
-        with m.If(starts):
-            self._prepend_header(m, piece, encoder, table)
-        forward(m, register(m, piece), self.merger.i)
-        forward(m, self.merger.o, self.o)
+        forward(m, composer.o, self.o)
+        begins = fire(self.i) & starts
+        self._request_header(m, part.header, table, begins & is_request, withhold)
+        self._answer_header(m, part.header, begins & ~is_request)
 
-        with m.If(fire(self.i) & beat.tail):
-            with m.If(is_request):
-                m.d.comb += [self.sent.valid.eq(1), self.withheld.valid.eq(ends & withhold)]
-            with m.Else():
-                m.d.comb += self.free.valid.eq(place.has_slot)
+        finished = fire(self.i) & beat.tail
+        m.d.comb += self.sent.valid.eq(finished & is_request)
+        m.d.sync += [
+            self.withheld.valid.eq(self.sent.valid & place.last & withhold),
+            self.withheld.p.peer.eq(place.peer),
+            self.free.valid.eq(finished & ~is_request & place.has_slot),
+            self.free.payload.eq(place.slot),
+        ]
         self._describe_sent(m)
         return m
 
-    def _prepend_header(self, m: Module, piece: Stream, encoder: Encoder, table: Table) -> None:
-        header = view(TransportHeader)
-        response = self.i.p.control.response
-        m.d.comb += [
-            header.spdcid.eq(self.connection.data.local_id),
-            header.dpdcid.eq(self.connection.data.remote_id),
-            piece.p.head.eq(Cat(reverse_bytes(header), encoder.header)),
-            piece.p.head_bytes.eq(HEADER_BYTES + encoder.header_bytes),
-        ]
-        with m.If(self.i.p.place.cls == REQUESTS):
-            self._request_header(m, header, table, leaves=fire(self.i) & piece.valid)
-        with m.Else():
-            behind = (response.psn - response.lag)[:PSN_BITS]
-            m.d.comb += [
-                header.flags.ack.congested.eq(response.congested),
-                header.flags.ack.retx.eq(response.retx),
-            ]
-            with m.If(response.answer == Answer.NACK):
-                count(m, self.counters.nacks_sent, fire(self.i))
-                m.d.comb += [
-                    header.type.eq(PacketType.NACK),
-                    header.offset.eq(NACK_OUT_OF_ORDER << 8),
-                    header.psn.eq(response.psn),
-                    piece.p.head.eq(Cat(reverse_bytes(header), reverse_bytes(behind))),
-                    piece.p.head_bytes.eq(NACK_BYTES),
-                ]
-            with m.Else():
-                count(m, self.counters.acks_sent, fire(self.i))
-                has_responses = response.answer == Answer.RESPONSES
-                m.d.comb += [
-                    header.type.eq(PacketType.ACK),
-                    header.next_header.eq(Mux(has_responses, NextHeader.RESPONSES, 0)),
-                    header.flags.ack.please_clear.eq(has_responses),
-                    header.offset.eq(response.lag),
-                    header.psn.eq(behind),
-                ]
-
-    def _request_header(self, m: Module, header: Any, table: Table, leaves: Any) -> None:
+    def _request_header(
+        self, m: Module, header: Any, table: Table, begins: Any, withhold: Any
+    ) -> None:
         """The offset field carries the reverse ACK if there is news of it, and else the CLEAR."""
         numbering, receipt = table.read[0].data, self.receipt.data
-        rides = receipt.owed & ~receipt.congested & (numbering.told != receipt.executed[:16])
+        executed = receipt.executed[:16]
+        rides = receipt.owed & ~receipt.congested & (numbering.told != executed)
+        clear = self.progress.data.oldest + ~numbering.next_psn  # their difference, less 1
+        with m.If(self.i.p.place.cls == REQUESTS):
+            m.d.comb += [
+                header.type.eq(PacketType.REQUEST),
+                header.next_header.eq(NextHeader.COMMANDS),
+                header.flags.request.ack_wanted.eq(self.i.p.place.drains),
+                header.flags.request.has_ack.eq(rides),
+                header.offset.eq(Mux(rides, executed - 1, clear)),
+                header.psn.eq(numbering.next_psn),
+            ]
+        # Unless it rides, the news is either old, or not for a request to tell.
+        tells = receipt.owed & ~receipt.congested & ~withhold
         m.d.comb += [
-            header.type.eq(PacketType.REQUEST),
-            header.next_header.eq(NextHeader.COMMANDS),
-            header.flags.request.ack_wanted.eq(self.i.p.place.drains),
-            header.flags.request.has_ack.eq(rides),
-            header.offset.eq(
-                Mux(rides, receipt.executed, self.progress.data.oldest - numbering.next_psn) - 1
-            ),
-            header.psn.eq(numbering.next_psn),
-            table.write.en.eq(fire(self.i)),
+            table.write.en.eq(begins),
             table.write.addr.eq(self.i.p.place.peer),
             table.write.data.next_psn.eq(numbering.next_psn + 1),
-            table.write.data.told.eq(Mux(rides & leaves, receipt.executed, numbering.told)),
+            table.write.data.told.eq(Mux(tells, executed, numbering.told)),
         ]
-        count(m, self.counters.requests_sent, leaves)
-        count(m, self.counters.acks_ridden, leaves & rides)
+        m.d.comb += self._events.requests_sent.eq(begins & ~withhold)
+        m.d.comb += self._events.acks_ridden.eq(begins & ~withhold & rides)
+
+    def _answer_header(self, m: Module, header: Any, begins: Any) -> None:
+        response = self.i.p.control.response
+        is_nack = response.answer == Answer.NACK
+        has_responses = response.answer == Answer.RESPONSES
+        m.d.comb += self._events.nacks_sent.eq(begins & is_nack)
+        m.d.comb += self._events.acks_sent.eq(begins & ~is_nack)
+        with m.If(self.i.p.place.cls != REQUESTS):
+            m.d.comb += [
+                header.type.eq(Mux(is_nack, PacketType.NACK, PacketType.ACK)),
+                header.next_header.eq(Mux(has_responses, NextHeader.RESPONSES, 0)),
+                header.flags.ack.please_clear.eq(has_responses),
+                header.flags.ack.congested.eq(response.congested),
+                header.flags.ack.retx.eq(response.retx),
+                header.offset.eq(Mux(is_nack, NACK_OUT_OF_ORDER << 8, response.lag)),
+                header.psn.eq(Mux(is_nack, response.psn, lagging_psn(response))),
+            ]
 
     def _describe_sent(self, m: Module) -> None:
         place, control = self.i.p.place, self.i.p.control.request
@@ -220,8 +193,6 @@ class Sender(wiring.Component):
         with m.If(self.sent.valid):
             m.d.sync += index.eq(Mux(place.last, 0, index + 1))
         m.d.comb += [
-            self.free.payload.eq(place.slot),
-            self.withheld.p.peer.eq(place.peer),
             self.sent.p.queue.eq(place.peer),
             self.sent.p.slot.eq(place.slot),
             self.sent.p.entry.ticket.eq(control.ticket),

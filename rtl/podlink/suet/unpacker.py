@@ -2,51 +2,57 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Module, Mux, Signal, unsigned
+from amaranth.hdl import Module, Signal, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import reverse_bytes, view
+from ..lib.bits import at_most, reverse_bytes, view
 from ..lib.fifo import Fifo
-from ..lib.stream import Stream, fire, forward, packets
-from ..transport.commands import SLOT_BYTES
-from ..transport.ring import MAX_PACKET_BYTES, POSITION_BITS, Ring
+from ..lib.levels import step as count_up_and_down
+from ..lib.relay import relay
+from ..lib.stream import Stream, fire, forward
+from ..transport.packet_store import POSITION_BITS, PacketStore, fetch_signature, fetched_signature
+from ..transport.ring import CURSOR_BITS, MAX_PACKET_BYTES, Ring, word_beats
 from .config import SuetEndpointConfig
 from .records import arrival_layout, origin_layout
-from .wire import HEADER_BYTES, MAX_COMMANDS, TWO_OPERAND_BYTES, TransportHeader
+from .wire import HEADER_BYTES, MAX_COMMANDS, TransportHeader, words_for
 
 
 class Step(data.Struct):
-    """What a grammar makes of the words at the cursor. Offsets count from the cursor."""
+    """What a grammar makes of the words at the cursor."""
 
-    needs: unsigned(4)  # the bytes of them that it read
-    advance: unsigned(POSITION_BITS)  # to the next thing to read
+    header_words: unsigned(3)
+    data_bytes: unsigned(14)  # behind those
     malformed: unsigned(1)
-    partial: unsigned(1)  # the entry has a second header, and the fields below are not known yet
+    partial: unsigned(1)  # the entry has a second header, which is the next step
     more: unsigned(1)  # another entry follows
-    data_at: unsigned(6)
-    size: unsigned(9)  # the data bytes to keep; 0 skips whatever data there is
-    lane: unsigned(6)  # where the first of them goes in its beat
-    twice: unsigned(1)  # a second operand lies 16 bytes further, and becomes a second beat
 
 
 class Unpacker(wiring.Component):
     """The part of the receiver that requests and responses share. A subclass is the grammar.
 
-    A packet's entries and data are staged while it comes in. Only if it is undamaged and its chain
-    is well formed does it appear: its header on ``arrival``, and on ``o`` each entry as one or more
-    beats. Otherwise it vanishes whole, and one of ``damaged``, ``unknown`` or ``malformed`` pulses.
+    A packet is stored while its chain is walked. It ends in its CRC, and ``failed`` says in time
+    whether that was wrong. Only if the packet is undamaged and its chain is well formed does it
+    appear: its header on ``arrival``, and its entries on ``o``. Otherwise it vanishes whole, and
+    one of ``damaged``, ``unknown`` or ``malformed`` pulses.
 
-    Latency: 2 cycles from the end of the chain or of the packet, whichever is later.
-    Throughput: 1 beat of data per cycle, since the next header is read while data moves, and 3
-    cycles more for each packet. An atomic takes 2 cycles.
+    The user takes all of a packet's entries before the next ``arrival``. For an entry's data, it
+    offers a ``fetch`` no later than the cycle after it has taken the entry.
+
+    Latency: 2 cycles from the end of the chain or of the packet to ``arrival``, and 4 to ``o``.
+    Throughput: 1 beat per cycle, 1 header in 2 cycles, and 2 cycles more for each packet.
     """
 
     entry_shape: ClassVar[Any]
+    entry_words: ClassVar[int]  # the most that one step reads
+    carry_shape: ClassVar[Any]  # what rides along with a fetch
 
     i: Stream
+    failed: Stream
     arrival: Stream
     o: Stream
+    fetch: Stream
+    fetched: Stream
     damaged: Signal
     unknown: Signal
     malformed: Signal
@@ -55,9 +61,12 @@ class Unpacker(wiring.Component):
         self.config = config
         super().__init__(
             {
-                "i": In(packets(config.width, sideband=origin_layout(config))),
+                "i": In(word_beats(config.width, origin_layout(config))),
+                "failed": In(stream.Signature(1)),
                 "arrival": Out(stream.Signature(arrival_layout(config))),
-                "o": Out(self.entry_signature(config)),
+                "o": Out(self.entry_signature()),
+                "fetch": In(fetch_signature(config.width, self.carry_shape)),
+                "fetched": Out(fetched_signature(config.width, self.carry_shape)),
                 "damaged": Out(1),
                 "unknown": Out(1),
                 "malformed": Out(1),
@@ -65,165 +74,136 @@ class Unpacker(wiring.Component):
         )
 
     @classmethod
-    def entry_signature(cls, config: SuetEndpointConfig) -> stream.Signature:
-        beat = {
+    def entry_signature(cls) -> stream.Signature:
+        fields = {
             "entry": cls.entry_shape,
             "index": range(MAX_COMMANDS),
             "ends_packet": 1,
-            "data": config.width,
-            "last": 1,  # of the entry
+            "word": POSITION_BITS - 2,  # where a fetch finds its data
         }
-        return stream.Signature(data.StructLayout(beat))
+        return stream.Signature(data.StructLayout(fields))
 
     def accepts(self, header: Any) -> Any:
         """Whether a packet with this transport header belongs here."""
         raise NotImplementedError
 
-    def read_entry(self, m: Module, words: Any, first: Any, go: Any, entry: Any) -> Any:
-        """Returns the :class:`Step` for three ``words``. On ``go`` it updates ``entry``."""
+    def read_entry(self, m: Module, words: Any, first: Any, go: Any) -> tuple[Any, Any]:
+        """Returns the :class:`Step` for ``words``, and the entry as of the latest ``go``."""
         raise NotImplementedError
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self.config
-        m.submodules.ring = ring = Ring(config.width, origin_layout(config))
+        m.submodules.ring = ring = Ring(config.width, origin_layout(config), words=self.entry_words)
+        m.submodules.store = store = PacketStore(config.width, self.carry_shape)
+        # It never fills: one packet is with the user, one on `arrival`, and one is being walked.
+        m.submodules.entries = entries = Fifo(
+            self.o.payload.shape(), 3 * MAX_COMMANDS, staged=True, latency=2, block=True
+        )
+        sound: Stream = stream.Signature(arrival_layout(config)).create()
+        self._walk(m, ring, store.base, entries.i, sound)
         forward(m, self.i, ring.i)
+        forward(m, relay(m, sound), self.arrival)
+        forward(m, relay(m, entries.o), self.o)
+        forward(m, self.fetch, store.fetch)
+        forward(m, store.o, self.fetched)
 
-        # Room for two packets, so that one is staged while the other leaves.
-        found = {"entry": self.entry_shape, "index": range(MAX_COMMANDS), "ends_packet": 1}
-        described = data.StructLayout({**found, "has_data": 1})
-        beat = data.StructLayout({"data": config.width, "last": 1})
-        most = 2 * MAX_COMMANDS
-        m.submodules.arrivals = arrivals = Fifo(arrival_layout(config), 4)
-        m.submodules.entries = entries = Fifo(described, most, staged=True)
-        m.submodules.beats = beats = Fifo(beat, most * SLOT_BYTES // config.lanes, staged=True)
-
-        job = _Job(described)
-        m.d.comb += job.done.eq(self._move(m, job, ring, entries, beats))
-        with m.If(job.done):
-            m.d.sync += job.valid.eq(0)
-        self._walk(m, job, ring, arrivals)
-        for fifo in (entries, beats):
-            m.d.comb += [
-                fifo.commit.eq(arrivals.i.valid),
-                fifo.discard.eq(ring.finish & ~arrivals.i.valid),
-            ]
-
-        forward(m, arrivals.o, self.arrival)
+        kept = sound.valid & sound.p.has_chain
+        packets = Signal(2)  # whose entries have not all been taken
+        count_up_and_down(m, packets, up=kept, down=fire(self.o) & self.o.p.ends_packet)
         m.d.comb += [
-            self.o.valid.eq(entries.o.valid),
-            *(self.o.p[field].eq(entries.o.p[field]) for field in found),
-            self.o.p.data.eq(beats.o.p.data),
-            self.o.p.last.eq(beats.o.p.last | ~entries.o.p.has_data),
-            beats.o.ready.eq(fire(self.o) & entries.o.p.has_data),
-            entries.o.ready.eq(self.o.ready & self.o.p.last),
+            store.i.valid.eq(fire(self.i) & ~ring.at_limit),
+            store.i.payload.eq(self.i.p.data),
+            store.keep.eq(kept),
+            store.drop.eq(ring.finish & ~kept),
+            store.needed.eq(packets != 0),
+            ring.pause.eq(store.full),
+            entries.commit.eq(store.keep),
+            entries.discard.eq(store.drop),
         ]
         return m
 
-    def _move(self, m: Module, job: "_Job", ring: Ring, entries: Fifo, beats: Fifo) -> Any:
-        """Stages one beat of the job's data per cycle. Returns whether that ends the job."""
-        room = (self.config.lanes - job.lane)[: self.config.lane_bits + 1]
-        fits = job.size <= room
-        last = fits & ~job.twice
-        can_move = job.valid & entries.i.ready & beats.i.ready
-        moves = can_move & ring.has(job.at + Mux(fits, job.size, room))
-        m.d.comb += [
-            beats.i.valid.eq(moves & job.found.has_data),
-            beats.i.p.data.eq(ring.bytes_at(job.at - job.lane, self.config.lanes)),
-            beats.i.p.last.eq(last),
-            entries.i.valid.eq(moves & last),
-            entries.i.payload.eq(job.found),
-        ]
-        with m.If(moves & job.twice):
-            m.d.sync += [job.at.eq(job.at + TWO_OPERAND_BYTES // 2), job.twice.eq(0)]
-        with m.Elif(moves):
-            m.d.sync += [job.at.eq(job.at + room), job.size.eq(job.size - room), job.lane.eq(0)]
-        return moves & last
-
-    def _walk(self, m: Module, job: "_Job", ring: Ring, arrivals: Fifo) -> None:
-        """Follows the chain of headers, one per cycle, and hands each entry to the mover."""
-        cursor = Signal(POSITION_BITS + 1)
+    def _walk(self, m: Module, ring: Ring, base: Signal, entries: Stream, sound: Stream) -> None:
+        """Follows the chain of headers, and judges the packet."""
+        cursor = Signal(CURSOR_BITS, init=HEADER_BYTES // 4)
         seen = Signal(range(MAX_COMMANDS + 1))
         unknown = Signal()
         malformed = Signal()
-        words = Signal(HEADER_BYTES * 8)
+        overrun = Signal()  # the chain runs into the CRC
+        settled = Signal()  # and that is known
+        go = Signal()
+        words = Signal.like(ring.window, reset_less=True)
         fresh = view(TransportHeader)
         header = view(TransportHeader, reset_less=True)
-        job_free = ~job.valid | job.done
-        m.d.comb += [
-            words.eq(ring.bytes_at(cursor, HEADER_BYTES, aligned_to=4)),
-            fresh.eq(reverse_bytes(words)),
-            ring.floor.eq(Mux(job.valid, job.at, cursor)),
-            arrivals.i.p.peer.eq(ring.sideband.peer),
-            arrivals.i.p.congested.eq(ring.sideband.congested),
-            arrivals.i.p.header.eq(header),
-            arrivals.i.p.has_chain.eq(seen != 0),
+        step, entry = self.read_entry(m, words, seen == 0, go)
+        m.d.sync += [
+            words.eq(ring.window),
+            overrun.eq(ring.overrun),
+            settled.eq(ring.ended & ~go & ~ring.finish),
         ]
-        go = Signal()
-        step = self.read_entry(m, words, seen == 0, go, job.found.entry)
+        m.d.comb += [
+            fresh.eq(reverse_bytes(ring.data[: 8 * HEADER_BYTES])),
+            ring.cursor.eq(cursor),
+            sound.p.peer.eq(ring.sideband.peer),
+            sound.p.congested.eq(ring.sideband.congested),
+            sound.p.header.eq(header),
+            sound.p.has_chain.eq(header.next_header != 0),
+        ]
+
+        data_at = cursor + step.header_words
+        found = view(entries.payload.shape(), reset_less=True)
+        is_found = Signal()
+        m.d.sync += [
+            is_found.eq(go & ~step.partial),
+            found.index.eq(seen),
+            found.ends_packet.eq(~step.more),
+            found.word.eq(data_at),
+            entries.valid.eq(is_found),
+            entries.payload.eq(found),
+            entries.p.entry.eq(entry),
+            entries.p.word.eq(base[2:] + found.word),
+        ]
 
         with m.FSM():
-            with m.State("HEADER"), m.If(ring.has(HEADER_BYTES)):
+            with m.State("HEADER"):
                 accepted = self.accepts(fresh)
-                m.d.sync += [header.eq(fresh), cursor.eq(HEADER_BYTES), unknown.eq(~accepted)]
-                with m.If(accepted & (fresh.next_header != 0)):
-                    m.next = "CHAIN"
-                with m.Else():
+                m.d.sync += [header.eq(fresh), unknown.eq(~accepted)]
+                with m.If(ring.reached & accepted & (fresh.next_header != 0)):
+                    m.next = "FETCH"
+                with m.Elif(ring.reached):
                     m.next = "END"
 
-            with m.State("CHAIN"):
-                with m.If(cursor >= MAX_PACKET_BYTES):
+            with m.State("FETCH"):
+                with m.If(~at_most(cursor, MAX_PACKET_BYTES // 4 - 1) | (seen == MAX_COMMANDS)):
                     m.d.sync += malformed.eq(1)
                     m.next = "END"
-                with m.Elif(ring.has(cursor + step.needs) & job_free):
-                    m.d.comb += go.eq(1)
-                    m.d.sync += cursor.eq(cursor + step.advance)
-                    with m.If(step.malformed | (seen == MAX_COMMANDS)):
-                        m.d.sync += malformed.eq(1)
-                        m.next = "END"
-                    with m.Elif(~step.partial):
-                        m.d.sync += [seen.eq(seen + 1), *job.start(step, cursor, seen)]
-                        with m.If(~step.more):
-                            m.next = "END"
+                with m.Elif(ring.has_window):
+                    m.next = "DECODE"
+
+            with m.State("DECODE"):
+                m.d.comb += go.eq(1)
+                m.d.sync += [
+                    cursor.eq(data_at + words_for(step.data_bytes)),
+                    seen.eq(seen + ~step.partial),
+                    malformed.eq(step.malformed),
+                ]
+                with m.If(step.malformed | ~step.partial & ~step.more):
+                    m.next = "END"
+                with m.Else():
+                    m.next = "FETCH"
 
             # What follows the chain is padding. Once it has passed, the verdict is known.
             with m.State("END"):
-                with m.If(~job.valid):
-                    m.d.comb += ring.floor.eq(-1)
-                with m.If(ring.ended & job_free & arrivals.i.ready):
-                    m.d.comb += ring.finish.eq(1)
-                    m.d.sync += [cursor.eq(0), seen.eq(0), malformed.eq(0)]
-                    with m.If(ring.bad):
+                m.d.comb += ring.unwanted.eq(1)
+                with m.If(settled & self.failed.valid & sound.ready):
+                    m.d.comb += [ring.finish.eq(1), self.failed.ready.eq(1)]
+                    m.d.sync += [cursor.eq(cursor.init), seen.eq(0), malformed.eq(0)]
+                    with m.If(self.failed.payload | ring.oversize):
                         m.d.comb += self.damaged.eq(1)
-                    with m.Elif(malformed | (cursor > ring.length)):
+                    with m.Elif(malformed | overrun):
                         m.d.comb += self.malformed.eq(1)
                     with m.Elif(unknown):
                         m.d.comb += self.unknown.eq(1)
                     with m.Else():
-                        m.d.comb += arrivals.i.valid.eq(1)
+                        m.d.comb += sound.valid.eq(1)
                     m.next = "HEADER"
-
-
-class _Job:
-    """The registers through which the walker hands an entry to the mover."""
-
-    def __init__(self, described: data.StructLayout) -> None:
-        self.valid = Signal(name="job_valid")
-        self.done = Signal(name="job_done")
-        self.found = view(described, name="job", reset_less=True)
-        self.at = Signal(POSITION_BITS, name="job_at", reset_less=True)
-        self.size = Signal(9, name="job_size", reset_less=True)
-        self.lane = Signal(6, name="job_lane", reset_less=True)
-        self.twice = Signal(name="job_twice", reset_less=True)
-
-    def start(self, step: Any, cursor: Signal, index: Signal) -> list[Any]:
-        return [
-            self.valid.eq(1),
-            self.found.index.eq(index),
-            self.found.ends_packet.eq(~step.more),
-            self.found.has_data.eq(step.size != 0),
-            self.at.eq(cursor + step.data_at),
-            self.size.eq(step.size),
-            self.lane.eq(step.lane),
-            self.twice.eq(step.twice),
-        ]

@@ -4,6 +4,7 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..lib.levels import step
 from ..lib.stream import Stream, fire
 from .config import DEFAULT_TIMEOUT, SuetEndpointConfig
 from .records import peer_signature
@@ -62,7 +63,9 @@ class Watchdog(wiring.Component):
 
         unsent = Signal(range(self.config.request_slots + 1))
         age = Signal(range(ROUNDS + 1))
-        m.d.sync += unsent.eq(unsent + self.queued - self.sent)
+        queued, sent = Signal(), Signal()
+        m.d.sync += [queued.eq(self.queued), sent.eq(self.sent)]
+        step(m, unsent, up=queued, down=sent)
         with m.If(~self.stopped):
             m.d.sync += [age.eq(0), self.gives_up.eq(0)]
         with m.Elif(due & (unsent != 0)):

@@ -8,7 +8,7 @@ field on the wire to the first. ``reverse_bytes`` gives wire order.
 
 from typing import Any
 
-from amaranth.hdl import Const, Module, Mux, Signal, Value, signed, unsigned
+from amaranth.hdl import Const, Module, Signal, Value, signed, unsigned
 from amaranth.lib import data, enum
 
 from ..memory.port import Status
@@ -20,7 +20,6 @@ MAX_WINDOW = 2047
 """No sender has more packets than this in flight on one connection."""
 
 HEADER_BYTES = 12
-NACK_BYTES = 16
 TWO_OPERAND_BYTES = 32
 """A compare value or mask, then the new value, each right-aligned in 16 bytes."""
 
@@ -184,24 +183,11 @@ def status_of(m: Module, code: Any) -> Any:
     return status
 
 
-def extension_bytes(ehl: Value) -> Value:
-    """The size of a header extension: 0, 4, 8 or 16 bytes."""
-    return Mux(ehl == 0, 0, Const(2) << ehl)
+def extension_words(ehl: Value) -> Value:
+    """The size of a header extension: 0, 1, 2 or 4 words."""
+    return (Const(1) << ehl)[1:]
 
 
-def whole_words(size: Value) -> Value:
-    """``size`` rounded up to 4 bytes."""
-    return (size + 3) >> 2 << 2
-
-
-def swap_elements(m: Module, beat: Value, log_size: Value) -> Value:
-    """Reverses the bytes of each aligned element: the port's operands to the wire's, or back."""
-    for level in range(3):
-        bits = 8 << level
-        lower = Const(sum(((1 << bits) - 1) << n for n in range(0, len(beat), 2 * bits)), len(beat))
-        swapped = Signal(len(beat), name=f"swapped{level}")
-        m.d.comb += swapped.eq(
-            Mux(log_size > level, (beat & lower) << bits | beat >> bits & lower, beat)
-        )
-        beat = swapped
-    return beat
+def words_for(size: Value) -> Value:
+    """The words that hold ``size`` bytes."""
+    return size[2:] + size[:2].any()

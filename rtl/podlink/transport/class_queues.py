@@ -6,7 +6,7 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import index_bits, view
+from ..lib.bits import at_most, index_bits, view
 from ..lib.linked_queues import LinkedQueues
 from ..lib.stream import Stream, fire, forward
 from .commands import Framing, PackerConfig
@@ -77,14 +77,21 @@ class ClassQueues(wiring.Component):
         ]
         forward(m, self.pick, queues.open)
 
+        # A command that is joined to the one before it is awaited, and wakes nothing.
+        was_joined, is_awaited = Signal(), Signal()
+        woke = queues.woke.valid & ~is_awaited
+        m.d.sync += is_awaited.eq(was_joined)
+        with m.If(self.push.valid):
+            m.d.sync += was_joined.eq(self.push.p.command.framing == Framing.JOINED)
+
         full = Signal()
         park = Signal()
         again = Signal()
-        self._pack(m, queues, picked, full, park, again)
+        self._pack(m, queues, picked, full, park, again, woke)
 
         # A queue is offered when it wakes, when its packet leaves some behind, and when its window
         # opens. Only the first of these cannot wait.
-        with m.If(queues.woke.valid):
+        with m.If(woke):
             m.d.comb += [
                 self.offer.valid.eq(1),
                 self.offer.p.peer.eq(queues.woke.p.queue),
@@ -102,59 +109,66 @@ class ClassQueues(wiring.Component):
                 window.park.eq(park),
                 full.eq(window.full),
             ]
-            with m.If(~queues.woke.valid & ~again):
+            with m.If(~woke & ~again):
                 forward(m, window.reopened, self.offer)
         return m
 
     def _pack(
-        self, m: Module, queues: LinkedQueues, picked: Signal, full: Any, park: Any, again: Any
+        self,
+        m: Module,
+        queues: LinkedQueues,
+        picked: Signal,
+        full: Any,
+        park: Any,
+        again: Any,
+        woke: Any,
     ) -> None:
         command, place = queues.front.p.entry.command, self.o.p.place
-        limit, only_one = self.config.max_commands, queues.length == 1
-        packed = Signal(range(limit + 1))  # saturates, since joined commands may pass the limit
+        limit = self.config.max_commands
+        room = Signal(range(max(2, limit)))  # for commands after this; joined ones may pass it
+        first, drains = Signal(), Signal()
+        m.d.sync += drains.eq(at_most(queues.length, limit))
         m.d.comb += [
             self.o.p.command.eq(command),
             place.peer.eq(picked),
             place.cls.eq(self.cls),
             place.slot.eq(queues.front.p.slot),
             place.has_slot.eq(1),
-            place.first.eq(packed == 0),
+            place.first.eq(first),
             place.last.eq(
                 Mux(
                     command.framing == Framing.FREE,
-                    (packed >= limit - 1) | only_one,
+                    (room == 0) | queues.alone,
                     command.framing == Framing.ENDS,
                 )
             ),
-            place.drains.eq(queues.length <= limit),
+            place.drains.eq(drains),
             queues.front.ready.eq(fire(self.o)),
         ]
 
         with m.FSM() as fsm:
-            with m.State("IDLE"), m.If(self.pick.valid):
-                m.d.sync += packed.eq(0)
-                m.next = "PACK"
+            with m.State("IDLE"):
+                m.d.sync += [first.eq(1), room.eq(limit - 1)]
+                with m.If(self.pick.valid):
+                    m.next = "PACK"
 
             with m.State("PACK"):
-                with m.If(queues.length == 0):
-                    m.d.comb += self.empty_pick.eq(1)
+                m.d.comb += [
+                    self.empty_pick.eq(first & (queues.length == 0)),
+                    park.eq(queues.front.valid & first & full),
+                    self.o.valid.eq(queues.front.valid & ~park),
+                ]
+                with m.If(self.empty_pick | park):
                     m.next = "IDLE"
-                with m.Elif(queues.front.valid & place.first & full):
-                    m.d.comb += park.eq(1)
-                    m.next = "IDLE"
-                # A joined command stays until its successor is queued, so the queue never wakes
-                # in the middle of a packet.
-                with m.Elif(~(only_one & (command.framing == Framing.JOINED))):
-                    m.d.comb += self.o.valid.eq(queues.front.valid)
                 with m.If(fire(self.o)):
-                    m.d.sync += packed.eq(packed + (packed != limit))
-                    with m.If(place.last & only_one):
+                    m.d.sync += [first.eq(0), room.eq(room - (room != 0))]
+                    with m.If(place.last & queues.alone):
                         m.next = "IDLE"
                     with m.Elif(place.last):
                         m.next = "OFFER_AGAIN"
 
             with m.State("OFFER_AGAIN"):
                 m.d.comb += again.eq(1)
-                with m.If(~queues.woke.valid):
+                with m.If(~woke):
                     m.next = "IDLE"
         m.d.comb += self.busy.eq(~fsm.ongoing("IDLE"))

@@ -17,7 +17,7 @@ class Framing(enum.Enum, shape=2):
     """Where a packet may end."""
 
     FREE = 0  # the packer decides
-    JOINED = 1  # the queue's next command shares the packet, and must come without fail
+    JOINED = 1  # the class's next command goes to the same queue and packet, and must come
     ENDS = 2  # the packet ends here
 
 
@@ -67,7 +67,7 @@ class PackerConfig(SchedulerConfig):
 
     @property
     def push(self) -> stream.Signature:
-        """Queues a command, no earlier than the cycle that stores its last beat."""
+        """Queues a command, no earlier than the cycle before the one that stores its last beat."""
         fields = {"peer": index_bits(self.peers), "slot": self.slot_bits, "command": self.command}
         return stream.Signature(data.StructLayout(fields), always_ready=True)
 
@@ -111,8 +111,7 @@ class PackerConfig(SchedulerConfig):
                 "size": range(SLOT_BYTES + 1),  # the command's data bytes, in all its beats
                 "head": 1,  # the command's first beat
                 "tail": 1,  # and its last
-                "data": self.width,
-                "lane": range(self.lanes),  # the first byte of `data` that counts
+                "lane": range(self.lanes),  # the first byte of its data that counts
                 "count": range(self.lanes + 1),
             }
         )

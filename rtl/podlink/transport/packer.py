@@ -7,8 +7,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import index_bits
-from ..lib.counters import count, counter_layout
-from ..lib.stream import Stream, fire, forward
+from ..lib.counters import count_events, counter_layout, event_flags
+from ..lib.stream import Stream, fire, forward, register
 from .class_queues import ClassQueues
 from .commands import PackerConfig
 from .scheduler import SCHEDULERS
@@ -25,10 +25,10 @@ class Packer(wiring.Component):
     one again once its ``tail`` beat has left. A packet takes what its queue holds, up to
     ``max_commands``, and never waits for more. No packet of a class starts while its ``stop`` bit
     is set. In a class with a window, a packet counts against its queue until ``done`` names the
-    peer. Commands on ``urgent`` go ahead of the scheduler's pick. ``next_peer`` is the peer that
-    ``o`` will show in the next cycle, for lookups in RAM.
+    peer. Commands on ``urgent`` go ahead of the scheduler's pick. ``data`` belongs to the beat that
+    was taken last. ``next_peer`` is the peer that ``o`` will show in the next cycle, for lookups.
 
-    Latency: 5 cycles from ``push``, 1 from ``urgent``.
+    Latency: 6 cycles from ``push``, 1 from ``urgent``.
     Throughput: 1 beat per cycle. Finding the next packet takes 3 cycles, which a last command of
     4 beats hides.
     Reset: all queues are empty once ``ready`` rises.
@@ -44,12 +44,14 @@ class Packer(wiring.Component):
     urgent: Stream
     stop: Signal
     o: Stream
+    data: Signal
     next_peer: Signal
     ready: Signal
     counters: Any
 
     def __init__(self, config: PackerConfig) -> None:
         self.config = config
+        self._events = event_flags(self.COUNTERS)
         super().__init__(
             {
                 "store": In(config.store).array(config.classes),
@@ -58,6 +60,7 @@ class Packer(wiring.Component):
                 "urgent": In(config.urgent),
                 "stop": In(config.classes),
                 "o": Out(stream.Signature(config.beat)),
+                "data": Out(config.width),
                 "next_peer": Out(index_bits(config.peers)),
                 "ready": Out(1),
                 "counters": Out(counter_layout(self.COUNTERS)),
@@ -66,10 +69,16 @@ class Packer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        count_events(m, self.counters, self._events)
         scheduler: Any = SCHEDULERS[self.config.scheduler](self.config)
         m.submodules.scheduler = scheduler
         m.submodules.reader = reader = SlotReader(self.config)
         forward(m, reader.o, self.o)
+
+        # The queues are in RAM, whose output is slow.
+        queued: Stream = stream.Signature(self.config.job).create()
+        job = register(m, queued)
+        forward(m, job, reader.i)
 
         pick, classes = scheduler.pick, []
         for cls in range(self.config.classes):
@@ -81,20 +90,34 @@ class Packer(wiring.Component):
             m.d.comb += [
                 queues.pick.valid.eq(fire(pick) & (pick.p.cls == cls)),
                 queues.pick.payload.eq(pick.p.peer),
+                queues.o.ready.eq(queued.ready),
             ]
-            with m.If(queues.busy):
-                forward(m, queues.o, reader.i)
+            with m.If(queues.busy | (cls == 0)):
+                m.d.comb += [queued.valid.eq(queues.o.valid), queued.payload.eq(queues.o.payload)]
             classes.append(queues)
 
         m.d.comb += [
             scheduler.stop.eq(self.stop),
+            self.data.eq(reader.data),
             self.next_peer.eq(reader.next_peer),
             self.ready.eq(classes[0].ready),
         ]
-        count(m, self.counters.empty_picks, Cat(each.empty_pick for each in classes).any())
-        with m.If(self.ready & ~Cat(each.busy for each in classes).any()):
-            self._start_packet(m, pick, reader.i)
+        m.d.comb += self._events.empty_picks.eq(Cat(each.empty_pick for each in classes).any())
+        with m.If(~job.valid):
+            self._offer_urgent(m, reader.i.payload)
+            with m.If(self.ready & ~Cat(each.busy for each in classes).any()):
+                self._start_packet(m, pick, reader.i)
         return m
+
+    def _offer_urgent(self, m: Module, job: Any) -> None:
+        m.d.comb += [
+            job.eq(0),
+            job.place.peer.eq(self.urgent.p.peer),
+            job.place.cls.eq(self.urgent.p.cls),
+            job.place.first.eq(1),
+            job.place.last.eq(1),
+            job.command.control.eq(self.urgent.p.control),
+        ]
 
     def _start_packet(self, m: Module, pick: Stream, job: Stream) -> None:
         urgent = self.urgent
@@ -103,16 +126,9 @@ class Packer(wiring.Component):
         can_hurry = urgent.valid & ~self.stop.bit_select(urgent.p.cls, 1)
         had_its_share = hurried == URGENT_BURST
         with m.If(can_hurry & ~(can_pick & had_its_share)):
-            m.d.comb += [
-                job.valid.eq(1),
-                urgent.ready.eq(job.ready),
-                job.p.place.peer.eq(urgent.p.peer),
-                job.p.place.cls.eq(urgent.p.cls),
-                job.p.place.first.eq(1),
-                job.p.place.last.eq(1),
-                job.p.command.control.eq(urgent.p.control),
-            ]
-            m.d.sync += hurried.eq(hurried + (job.ready & ~had_its_share))
+            m.d.comb += [job.valid.eq(1), urgent.ready.eq(job.ready)]
+            with m.If(job.ready & ~had_its_share):
+                m.d.sync += hurried.eq(hurried + 1)
         with m.Elif(can_pick):
             m.d.comb += pick.ready.eq(1)
             m.d.sync += hurried.eq(0)

@@ -2,92 +2,132 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import wiring
+from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
+from amaranth.utils import ceil_log2, exact_log2
 
-from ..lib.bits import count_low_ones, view
-from ..lib.stream import Stream, fire, packets
+from ..lib.bits import at_most, view
+from ..lib.stream import Stream, fire
+
+WORD_BITS = 32
 
 MAX_PACKET_BYTES = 8192
 """A longer packet is consumed, and counts as damaged."""
 
-POSITION_BITS = 15
-"""Holds any position in a packet, plus any length that a header may state."""
+CURSOR_BITS = 13
+"""Holds any word's place in a packet, plus any length that a header may state."""
 
 _BEATS = 4
+
+
+def word_beats(width: int, sideband: Any) -> stream.Signature:
+    """A packet that is read in words. Its last beat is ``missing`` so many, wholly or in part."""
+    missing = range(width // WORD_BITS + 1)
+    beat = {"data": width, "missing": missing, "last": 1, "sideband": sideband}
+    return stream.Signature(data.StructLayout(beat))
 
 
 class Ring(wiring.Component):
     """Holds the latest four beats of one packet in a ring of registers.
 
-    ``floor`` is the first byte that is still needed; it only rises. ``length`` bytes have come,
-    and ``ended`` says that they are all. ``finish``, only while ``ended``, lets the next packet in.
+    ``cursor`` is the first word that is still needed, unless the rest is ``unwanted``; it only
+    rises. ``window`` has the ``words`` from there on. ``reached`` says that there is no point in
+    waiting longer for the words before the cursor, and ``has_window`` says that of the window.
+    Once the packet has ``ended``, ``overrun`` says that it has no word at the cursor, and
+    ``finish`` lets the next one in. No beat is taken in the cycle after ``pause``.
 
-    Latency: 1 cycle. Throughput: 1 beat per cycle, also from one packet to the next.
-    ``floor`` and ``finish`` reach ``i.ready``.
+    Latency: 1 cycle. Throughput: 1 beat per cycle within a packet. ``i.ready`` is a register.
     """
 
     i: Stream
-    floor: Signal
+    cursor: Signal
+    unwanted: Signal
+    pause: Signal
     finish: Signal
-    length: Signal
-    ended: Signal
-    bad: Signal
-    sideband: Any
     data: Signal
+    window: Signal
+    reached: Signal
+    has_window: Signal
+    ended: Signal
+    overrun: Signal
+    at_limit: Signal
+    oversize: Signal
+    sideband: Any
 
-    def __init__(self, width: int, sideband: Any) -> None:
-        self.width = width
+    def __init__(self, width: int, sideband: Any, *, words: int) -> None:
+        self.width, self.words = width, words
         super().__init__(
             {
-                "i": In(packets(width, sideband=sideband)),
-                "floor": In(POSITION_BITS),
+                "i": In(word_beats(width, sideband)),
+                "cursor": In(CURSOR_BITS),
+                "unwanted": In(1),
+                "pause": In(1),
                 "finish": In(1),
-                "length": Out(POSITION_BITS),
+                "data": Out(_BEATS * width),  # begins with the packet, until the cursor leaves it
+                "window": Out(words * WORD_BITS),
+                "reached": Out(1),
+                "has_window": Out(1),
                 "ended": Out(1),
-                "bad": Out(1),
+                "overrun": Out(1),
+                "at_limit": Out(1),  # any further beat makes the packet `oversize`
+                "oversize": Out(1),
                 "sideband": Out(sideband),
-                "data": Out(_BEATS * width),
             }
         )
 
-    def bytes_at(self, position: Value, count: int, *, aligned_to: int = 1) -> Value:
-        """``count`` bytes from ``position``. Those outside the ring are undefined."""
-        skipped = exact_log2(aligned_to)
-        shift = Cat(Const(0, 3 + skipped), position[skipped : exact_log2(len(self.data) // 8)])
-        return Cat(self.data, self.data[: count * 8]).bit_select(shift, count * 8)
-
-    def has(self, end: Value | int) -> Value:
-        """Whether there is no point in waiting longer for the bytes before ``end``."""
-        return self.ended | (self.length >= end)
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        lane_bits = exact_log2(self.width // 8)
+        beat_words = self.width // WORD_BITS
         beats = [Signal(self.width, name=f"beat{n}", reset_less=True) for n in range(_BEATS)]
         sideband = view(self.i.p.sideband.shape(), reset_less=True)
-        m.d.comb += [self.data.eq(Cat(beats)), self.sideband.eq(sideband)]
-
-        oversize = self.length >= MAX_PACKET_BYTES
-        has_room = self.length[lane_bits:] < self.floor[lane_bits:] + _BEATS
-        m.d.comb += self.i.ready.eq(Mux(self.ended, self.finish, has_room | oversize))
-
-        with m.If(self.finish):
-            m.d.sync += [self.length.eq(0), self.ended.eq(0)]
+        missing = Signal.like(self.i.p.missing, reset_less=True)
+        rows = Signal(range(8 * MAX_PACKET_BYTES // self.width + 1))
         with m.If(fire(self.i)):
-            before = Mux(self.finish, 0, self.length)
-            cut = oversize & ~self.finish
-            size = Mux(self.i.p.last, count_low_ones(self.i.p.keep), self.width // 8)
             m.d.sync += [
-                self.length.eq(before + Mux(cut, 0, size)),
+                rows.eq(rows + ~self.at_limit),
                 self.ended.eq(self.i.p.last),
-                self.bad.eq(self.i.p.bad | cut),
+                self.oversize.eq(self.at_limit),
+                missing.eq(self.i.p.missing),
+                sideband.eq(self.i.p.sideband),
             ]
-            with m.If(before == 0):
-                m.d.sync += sideband.eq(self.i.p.sideband)
             for n, beat in enumerate(beats):
-                with m.If(before[lane_bits:][: exact_log2(_BEATS)] == n):
+                with m.If(rows[: exact_log2(_BEATS)] == n):
                     m.d.sync += beat.eq(self.i.p.data)
+        with m.If(self.finish):
+            m.d.sync += [rows.eq(0), self.ended.eq(0)]
+
+        ahead = Signal(CURSOR_BITS)  # of the cursor, in words
+        behind = Signal()
+        is_near = ahead[len(missing) :] == 0
+        m.d.comb += [
+            Cat(ahead, behind).eq(Cat(Const(0, exact_log2(beat_words)), rows) - self.cursor),
+            self.data.eq(Cat(beats)),
+            self.window.eq(self._window()),
+            self.reached.eq(self.ended | ~behind),
+            self.has_window.eq(self.ended | ~behind & ~at_most(ahead, self.words - 1)),
+            self.overrun.eq(behind | is_near & (ahead[: len(missing)] <= missing)),
+            self.at_limit.eq(rows[-1]),
+            self.sideband.eq(sideband),
+        ]
+
+        fits_one, fits_two = (at_most(ahead, (_BEATS - n) * beat_words) for n in (1, 2))
+        has_room = self.unwanted | behind | Mux(fire(self.i), fits_two, fits_one)
+        with m.If(self.ended | fire(self.i) & self.i.p.last):
+            m.d.sync += self.i.ready.eq(self.finish & ~self.pause)
+        with m.Else():
+            m.d.sync += self.i.ready.eq(self.at_limit | has_room & ~self.pause)
         return m
+
+    def _window(self) -> Value:
+        """Deals the ring's words out to banks, so that the window has at most one from each."""
+        bits = ceil_log2(self.words)
+        words = [self.data[n : n + WORD_BITS] for n in range(0, len(self.data), WORD_BITS)]
+        first, row = self.cursor[:bits], self.cursor[bits : exact_log2(len(words))]
+        if not bits:
+            return Array(words)[row]
+        banks = Array(
+            Array(words[bank :: 1 << bits])[(row + ~at_most(first, bank))[: len(row)]]
+            for bank in range(1 << bits)
+        )
+        return Cat(banks[(first + n)[:bits]] for n in range(self.words))

@@ -7,16 +7,17 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..lib.bits import index_bits, view
+from ..lib.bits import at_most, index_bits, view
 from ..lib.ram import Ram
-from ..lib.stream import Stream, stalled
+from ..lib.stream import Stream, fire, stalled
 from .commands import PackerConfig
 
 
 class SlotReader(wiring.Component):
     """Holds each class's slots, and turns a command on ``i`` into its beats on ``o``.
 
-    ``next_peer`` is the peer that ``o`` will show in the next cycle.
+    ``data`` belongs to the beat that was taken last. ``next_peer`` is the peer that ``o`` will
+    show in the next cycle.
 
     Latency: 1 cycle. Throughput: 1 beat per cycle. A command is taken with its first beat, so the
     next can be found while the others leave. ``o.ready`` reaches ``i.ready``.
@@ -25,6 +26,7 @@ class SlotReader(wiring.Component):
     store: Any
     i: Stream
     o: Stream
+    data: Signal
     next_peer: Signal
 
     def __init__(self, config: PackerConfig) -> None:
@@ -34,6 +36,7 @@ class SlotReader(wiring.Component):
                 "store": In(config.store).array(config.classes),
                 "i": In(stream.Signature(config.job)),
                 "o": Out(stream.Signature(config.beat)),
+                "data": Out(config.width),
                 "next_peer": Out(index_bits(config.peers)),
             }
         )
@@ -41,51 +44,55 @@ class SlotReader(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         lanes, lane_bits = self.config.lanes, exact_log2(self.config.lanes)
+        place, command = self.i.p.place, self.i.p.command
         beat = view(self.config.beat, reset_less=True)
-        advance = ~stalled(self.o)
-        midway = self.o.valid & ~beat.tail
-        m.d.comb += self.i.ready.eq(advance & ~midway)
+        row = Signal(range(self.config.slot_beats), reset_less=True)
+        end = Signal.like(command.size, reset_less=True)  # of the data, from this row's lane 0
+        midway = Signal()
+        m.d.comb += [
+            self.i.ready.eq(~stalled(self.o) & ~midway),
+            self.o.payload.eq(beat),
+            self.o.p.tail.eq(~midway),
+            self.o.p.count.eq(Mux(midway, lanes, end[: lane_bits + 1]) - beat.lane),
+            self.next_peer.eq(Mux(self.i.ready, place.peer, beat.place.peer)),
+        ]
 
-        # What is left of the command that is under way, or else all of the next.
-        job = self.i.payload
-        row = Signal(range(self.config.slot_beats))
-        left = Signal.like(job.command.size)
-        place = view(self.config.placement)
-        m.d.comb += place.eq(Mux(midway, beat.place, job.place))
-        now_row = Mux(midway, row, job.command.start[lane_bits:])
-        now_left = Mux(midway, left, job.command.size)
-        lane = Mux(midway, 0, job.command.start[:lane_bits])
-        room = (lanes - lane).as_unsigned()[: lane_bits + 1]
-        fits = now_left <= room
-
-        with m.If(advance):
+        with m.If(self.i.ready):
+            first_end = command.start[:lane_bits] + command.size
             m.d.sync += [
-                self.o.valid.eq(midway | self.i.valid),
+                self.o.valid.eq(self.i.valid),
+                midway.eq(self.i.valid & ~at_most(first_end, lanes)),
                 beat.place.eq(place),
-                beat.head.eq(~midway),
-                beat.tail.eq(fits),
-                beat.lane.eq(lane),
-                beat.count.eq(Mux(fits, now_left, room)),
-                row.eq(now_row + 1),
-                left.eq(now_left - room),
+                beat.control.eq(command.control),
+                beat.size.eq(command.size),
+                beat.head.eq(1),
+                Cat(beat.lane, row).eq(command.start),
+                end.eq(first_end),
             ]
-            with m.If(~midway):
-                m.d.sync += [beat.control.eq(job.command.control), beat.size.eq(job.command.size)]
+        with m.Elif(self.o.ready):
+            m.d.sync += [
+                midway.eq(~at_most(end, 2 * lanes)),
+                beat.head.eq(0),
+                beat.lane.eq(0),
+                row.eq(row + 1),
+                end[lane_bits:].eq(end[lane_bits:] - 1),
+            ]
+        self._read(m, beat.place, row)
+        return m
 
-        rams = []
+    def _read(self, m: Module, place: Any, row: Signal) -> None:
+        words = []
         for cls, (store, slots) in enumerate(zip(self.store, self.config.slots, strict=True)):
             m.submodules[f"slots{cls}"] = ram = Ram(self.config.width, slots << len(row))
             m.d.comb += [
                 ram.write.en.eq(store.en),
                 ram.write.addr.eq(Cat(store.beat, store.slot)),
                 ram.write.data.eq(store.data),
-                ram.read[0].en.eq(advance),
-                ram.read[0].addr.eq(Cat(now_row, place.slot)),
+                ram.read[0].en.eq(fire(self.o)),
+                ram.read[0].addr.eq(Cat(row, place.slot)),
             ]
-            rams.append(ram)
-        m.d.comb += [
-            self.o.payload.eq(beat),
-            self.o.p.data.eq(Array(ram.read[0].data for ram in rams)[beat.place.cls]),
-            self.next_peer.eq(Mux(advance, place.peer, beat.place.peer)),
-        ]
-        return m
+            words.append(ram.read[0].data)
+        taken_cls = Signal.like(place.cls, reset_less=True)
+        with m.If(fire(self.o)):
+            m.d.sync += taken_cls.eq(place.cls)
+        m.d.comb += self.data.eq(Array(words)[taken_cls])

@@ -6,8 +6,9 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import index_bits
+from ..lib.bits import at_most, index_bits
 from ..lib.fifo import Fifo
+from ..lib.levels import step
 from ..lib.stream import Stream, fire, forward, stalled
 from ..lib.table import Table
 from .scheduler import SchedulerConfig
@@ -21,7 +22,8 @@ class Window(wiring.Component):
     A peer may have ``GUARANTEED`` in flight whatever the others have, so none can block another.
 
     ``full``, ``sent`` and ``park`` are about the queue in ``offer``, once its peer has been there
-    for a cycle. ``park`` sets the queue aside; the next ``done`` for it brings the offer back on
+    for a cycle; it stays for a cycle after ``sent``, and ``full`` follows in 3.
+    ``park`` sets the queue aside; the next ``done`` for it brings the offer back on
     ``reopened``, which like a pick may fall before it is taken.
 
     Throughput: a ``done`` every 2 cycles. Reset: nothing is in flight after ``peers`` cycles.
@@ -49,7 +51,8 @@ class Window(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        row = {"in_flight": range(self.size + 1), "parked": 1, "offer": self.config.offer}
+        row: dict[str, Any] = {"in_flight": range(self.size + 1), "had_share": 1, "parked": 1}
+        row["offer"] = self.config.offer
         m.submodules.table = table = Table(data.StructLayout(row), self.config.peers, readers=2)
         m.submodules.dones = dones = Fifo(len(self.done.payload), 4)
         forward(m, self.done, dones.i)
@@ -57,22 +60,29 @@ class Window(wiring.Component):
 
         guaranteed = min(GUARANTEED, self.size)
         total = Signal(range(self.size + guaranteed * self.config.peers + 1))
-        m.d.sync += total.eq(total + self.sent - fire(dones.o))
+        sent, finished, exhausted = Signal(), Signal(), Signal()
+        step(m, total, up=sent, down=finished)
+        m.d.sync += [
+            sent.eq(self.sent),
+            finished.eq(fire(dones.o)),
+            exhausted.eq(~at_most(total, self.size - 1)),
+        ]
 
         looked_up = Signal()
         m.d.sync += looked_up.eq(stalled(dones.o))
         m.d.comb += [
             table.read[0].addr.eq(self.offer.peer),
             table.read[1].addr.eq(dones.o.payload),
-            self.full.eq((total >= self.size) & (sending.in_flight >= guaranteed)),
+            self.full.eq(exhausted & sending.had_share),
             self.reopened.payload.eq(finishing.offer),
             new.offer.eq(self.offer),
         ]
-        with m.If(self.sent | self.park):
+        with m.If(sent | self.park):
             m.d.comb += [
                 table.write.en.eq(1),
                 table.write.addr.eq(self.offer.peer),
-                new.in_flight.eq(sending.in_flight + self.sent),
+                new.in_flight.eq(sending.in_flight + sent),
+                new.had_share.eq(sending.had_share | (sending.in_flight == guaranteed - 1)),
                 new.parked.eq(self.park),
             ]
         with m.Elif(looked_up):
@@ -82,5 +92,6 @@ class Window(wiring.Component):
                 table.write.en.eq(dones.o.ready),
                 table.write.addr.eq(dones.o.payload),
                 new.in_flight.eq(finishing.in_flight - 1),
+                new.had_share.eq(~at_most(finishing.in_flight, guaranteed)),
             ]
         return m
