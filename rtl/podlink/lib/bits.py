@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.utils import ceil_log2
 
 
@@ -27,18 +27,26 @@ def low_ones(count: Value, width: int) -> Value:
     return ~(Const(-1, width).as_unsigned() << count)[:width]
 
 
+def named(m: Module, value: Any, name: str | None = None) -> Signal:
+    """``value`` as a signal. Amaranth writes an expression out again for each use."""
+    signal = Signal(Value.cast(value).shape(), name=name, src_loc_at=1)
+    m.d.comb += signal.eq(value)
+    return signal
+
+
 def at_most(value: Value, limit: int) -> Value:
     """``value <= limit``, for an unsigned value, as gates: synthesis would spend a carry chain."""
-    holds: Value = Const(1)
-    for n, bit in enumerate(value[: limit.bit_length()]):
-        holds = ~bit | holds if limit >> n & 1 else ~bit & holds
-    return Const(1) if limit >> len(value) else holds & (value >> limit.bit_length() == 0)
+    bound = limit + 1
+    if bound >> len(value):
+        return Const(1)
+    ones = (n for n in range(len(value)) if bound >> n & 1)
+    return Cat(value[n:] == (bound >> n) - 1 for n in ones).any()
 
 
-def from_lowest_one(mask: Value) -> Value:
+def from_lowest_one(m: Module, mask: Value) -> Value:
     """A mask of the lowest set bit of ``mask``, and of all the bits above it."""
     for level in range(ceil_log2(len(mask))):
-        mask = mask | mask.shift_left(1 << level)[: len(mask)]
+        mask = named(m, mask | mask.shift_left(1 << level)[: len(mask)], f"spread{level}")
     return mask
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from amaranth.hdl import Cat, Const, Module, Signal, Value
 from amaranth.utils import exact_log2
 
-from .bits import low_ones
+from .bits import low_ones, named
 
 
 def lanes_between(start: Value, end: Value, lanes: int) -> Value:
@@ -29,7 +29,7 @@ def steering(lanes: int, source_of: Callable[[int], Value]) -> Value:
 
 def permute(m: Module, beat: Value, switches: Value) -> Value:
     """A butterfly network: level n lets the lanes that differ in bit n change places."""
-    width = len(beat)
+    width, switches = len(beat), named(m, switches, "switches")
     for level in range(exact_log2(width // 8)):
         span, bits = 1 << level, 8 << level
         lower = Const(sum(((1 << bits) - 1) << n for n in range(0, width, 2 * bits)), width)

@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from .bits import low_ones, view
+from .bits import low_ones, named, view
 from .lanes import lanes_between, mirror, permute, steering
 from .stream import SkidBuffer, Stream, fire, packets, stalled
 
@@ -61,8 +61,8 @@ class Merger(wiring.Component):
         piece, place = self.i.payload, placed.i.payload
 
         start = Signal(lane)
-        data_start = start + piece.head_bytes if self.head_bytes else start
-        data_end = data_start + piece.count
+        data_start = named(m, start + piece.head_bytes if self.head_bytes else start)
+        data_end = named(m, data_start + piece.count)
         end = Mux(piece.round, (data_end + WORD_BYTES - 1) & -WORD_BYTES, data_end)
         m.d.comb += [
             placed.i.valid.eq(self.i.valid),
@@ -104,8 +104,8 @@ class Merger(wiring.Component):
         with m.Elif(fire(self.o)):
             m.d.sync += whole_beats.eq(whole_beats - 1)
 
-        switches = steering(lanes, lambda lane: (lane + piece.turn) ^ mirror(piece.log_element))
-        turned = permute(m, piece.data, switches)
+        flip = named(m, mirror(piece.log_element))
+        turned = permute(m, piece.data, steering(lanes, lambda lane: (lane + piece.turn) ^ flip))
         is_new, is_data = Signal(self.capacity), Signal(self.capacity)
         head = Signal(8 * self.capacity)
         m.d.comb += [

@@ -13,7 +13,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..esun.header import ECN_CAPABLE, ECN_CONGESTED, HEADER_BYTES, EsunHeader, FrameHeader
 from ..ethernet.format import FCS_BYTES, VLAN_TAG_BYTES
-from ..lib.bits import at_most, count_low_ones, reverse_bytes, view
+from ..lib.bits import at_most, count_low_ones, named, reverse_bytes, view
 from ..lib.counters import count_events, counter_layout, event_flags
 from ..lib.crc_trailer import CrcAppender, CrcChecker
 from ..lib.stream import Stream, fire, first_beat, packets, stalled
@@ -160,28 +160,29 @@ class Decapsulator(wiring.Component):
         ours = (header.destination == _address(config, self.xpu)) & at_most(
             sender, config.peers - 1
         )
-        first = first_beat(m, self.i)
+        first, sorted_into = first_beat(m, self.i), named(m, ours << header.esun.cos[0])
         beat = view(self.o[0].payload.shape(), reset_less=True)
         classes = Signal(2, reset_less=True)  # the packet's class, one-hot, unless it is dropped
         valid = Signal()
+        absent = named(m, ~self.i.p.keep[3::4][::-1])  # words, from the top
         with m.If(self.i.ready):
             m.d.sync += [
                 valid.eq(self.i.valid),
                 beat.data.eq(self.i.p.data),
-                beat.missing.eq(count_low_ones(~self.i.p.keep[3::4][::-1])),
+                beat.missing.eq(count_low_ones(absent)),
                 beat.last.eq(self.i.p.last),
             ]
             with m.If(first):
                 m.d.sync += [
                     beat.sideband.peer.eq(sender),
                     beat.sideband.congested.eq(header.esun.ecn == ECN_CONGESTED),
-                    classes.eq(ours << header.esun.cos[0]),
+                    classes.eq(sorted_into),
                 ]
         for cls, o in enumerate(self.o):
             m.d.comb += [o.valid.eq(valid & classes[cls]), o.payload.eq(beat)]
         m.d.comb += self.i.ready.eq(~Cat(stalled(o) for o in self.o).any())
         m.d.comb += self._events.drop_misaddressed.eq(valid & beat.last & (classes == 0))
-        self._check(m, Mux(first, ours << header.esun.cos[0], classes))
+        self._check(m, Mux(first, sorted_into, classes))
         return m
 
     def _check(self, m: Module, classes: Value) -> None:

@@ -15,6 +15,7 @@ from ..lib.bits import (
     index_bits,
     low_ones,
     mask_bytes,
+    named,
     view,
 )
 from ..lib.counters import count_events, counter_layout, event_flags
@@ -200,14 +201,14 @@ class Intake(wiring.Component):
         run_start = Signal(8, reset_less=True)
         handled = Signal(lanes)
 
-        live = beat.live & ~handled
-        begun = from_lowest_one(live)
-        over = from_lowest_one(Cat(in_run, live) & ~Cat(live, 0))  # has a bit past the last lane
+        live = named(m, beat.live & ~handled)
+        begun = from_lowest_one(m, live)
+        over = from_lowest_one(m, Cat(in_run, live) & ~Cat(live, 0))  # has a bit past the last lane
         has_run = in_run | live.any()
         goes_on = has_run & ~over[:lanes].any() & ~request.last
-        first_lane = encode_one_hot(begun & ~begun.shift_left(1)[:lanes])
-        start = Mux(in_run, run_start, Cat(first_lane, beat.row[:-1]))
-        end = encode_one_hot(over & ~over.shift_left(1)[: lanes + 1])
+        first_lane = encode_one_hot((begun & ~(begun << 1))[:lanes])
+        start = named(m, Mux(in_run, run_start, Cat(first_lane, beat.row[:-1])))
+        end = encode_one_hot((over & ~(over << 1))[: lanes + 1])
         size = Cat(Const(0, self.config.lane_bits), beat.row) + end - start
 
         m.d.comb += [
@@ -232,8 +233,8 @@ class Intake(wiring.Component):
     def _store(self, m: Module, beat: Any, complete: Signal) -> None:
         request, width = beat.request, self.config.width
         is_atomic = _is_atomic(request)
-        kept = Signal(width)
-        m.d.comb += kept.eq(mask_bytes(request.data, Mux(is_atomic & ~complete, 0, beat.live)))
+        wanted = named(m, Mux(is_atomic & ~complete, 0, beat.live))
+        kept = named(m, mask_bytes(request.data, wanted))
         element = reduce(or_, (kept[at : at + 64] for at in range(0, width, 64)))
         first, last = (element.shift_left(8 * at % width) for at in self._operands_at)
         word = Signal(width, reset_less=True)

@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..lib.bits import at_most, low_ones, mask_bytes, view
+from ..lib.bits import at_most, low_ones, mask_bytes, named, view
 from ..lib.lanes import lanes_between, mirror, permute, steering
 from ..lib.ram import Ram
 from ..lib.stream import Stream, stalled
@@ -148,7 +148,9 @@ class PacketStore(wiring.Component):
         from_odd = Signal(lanes, reset_less=True)
         word = Signal(self.width, reset_less=True)
         end = Mux(beat.last, beat.end[: self.lane_bits + 1], lanes)
-        switches = steering(lanes, lambda lane: (lane ^ mirror(beat.log_element)) + beat.turn)
+        flip = named(m, mirror(beat.log_element))
+        switches = steering(lanes, lambda lane: (lane ^ flip) + beat.turn)
+        difference = named(m, odd.data ^ even.data)
         with m.If(advance):
             m.d.sync += [
                 is_reading.eq(valid),
@@ -158,7 +160,7 @@ class PacketStore(wiring.Component):
                 reading.last.eq(beat.last),
                 reading.carry.eq(beat.carry),
                 self.o.valid.eq(is_reading),
-                word.eq(mask_bytes(odd.data, from_odd) | mask_bytes(even.data, ~from_odd)),
+                word.eq(even.data ^ mask_bytes(difference, from_odd)),
                 read.eq(reading),
             ]
         m.d.comb += [

@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
-from ..lib.bits import at_most, view
+from ..lib.bits import at_most, named, view
 from ..lib.stream import Stream, fire
 
 WORD_BITS = 32
@@ -103,7 +103,7 @@ class Ring(wiring.Component):
         m.d.comb += [
             Cat(ahead, behind).eq(Cat(Const(0, exact_log2(beat_words)), rows) - self.cursor),
             self.data.eq(Cat(beats)),
-            self.window.eq(self._window()),
+            self.window.eq(self._window(m)),
             self.reached.eq(self.ended | ~behind),
             self.has_window.eq(self.ended | ~behind & ~at_most(ahead, self.words - 1)),
             self.overrun.eq(behind | is_near & (ahead[: len(missing)] <= missing)),
@@ -119,7 +119,7 @@ class Ring(wiring.Component):
             m.d.sync += self.i.ready.eq(self.at_limit | has_room & ~self.pause)
         return m
 
-    def _window(self) -> Value:
+    def _window(self, m: Module) -> Value:
         """Deals the ring's words out to banks, so that the window has at most one from each."""
         bits = ceil_log2(self.words)
         words = [self.data[n : n + WORD_BITS] for n in range(0, len(self.data), WORD_BITS)]
@@ -127,7 +127,11 @@ class Ring(wiring.Component):
         if not bits:
             return Array(words)[row]
         banks = Array(
-            Array(words[bank :: 1 << bits])[(row + ~at_most(first, bank))[: len(row)]]
+            named(
+                m,
+                Array(words[bank :: 1 << bits])[(row + ~at_most(first, bank))[: len(row)]],
+                "bank",
+            )
             for bank in range(1 << bits)
         )
         return Cat(banks[(first + n)[:bits]] for n in range(self.words))
