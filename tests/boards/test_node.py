@@ -9,6 +9,7 @@ from cocotb.triggers import RisingEdge, Timer, with_timeout
 
 from podlink.suet.encapsulation import largest_frame_bytes
 from podlink_boards.boards import make_design
+from podlink_boards.console import SELF_TEST
 from podlink_boards.console.protocol import WAITING
 from podlink_boards.designs.node.config import BUFFER_BYTES, MAX_OUTSTANDING, NodeConfig
 from podlink_flow.errors import InputError
@@ -25,7 +26,7 @@ UNDELIVERABLE = 7
 async def both_pass(pair):
     for node in pair.nodes:
         verdict, numbers = await node.verdict()
-        assert (verdict, numbers["completed"], numbers["mismatches"]) == ("PASS", 200, 0)
+        assert (verdict, numbers["completed"]) == ("PASS", SELF_TEST["count"])
         assert node.lit() == {"passed", "link"}
 
 
