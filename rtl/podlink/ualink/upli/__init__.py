@@ -1,0 +1,1 @@
+"""UPLI, the interface between an accelerator and its transaction layer."""
