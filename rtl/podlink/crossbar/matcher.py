@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -16,8 +16,10 @@ from .vectors import blend, by_class, union
 class Matcher(wiring.Component):
     """One round of iSLIP in every cycle, in packet mode.
 
-    Each queue with a beat requests its output; each output with ``room`` grants one request; each
-    input accepts one grant. A round robin moves on only when its choice is accepted.
+    Each input requests the outputs for which it has a beat; each output with ``room`` grants one
+    request; each input accepts one grant. A round robin moves on only when its choice is accepted.
+    Classes are chosen beside this match and do not lengthen it: an input's turn at an output lasts
+    for one packet of each class.
 
     A packet is open from its first beat to its last. It locks its output, which hears no other
     request. It also engages its input, which begins no other packet, unless it is parked: it has
@@ -53,17 +55,21 @@ class Matcher(wiring.Component):
         # one gate behind the match, and whatever sums it up runs beside the next cycle's requests.
         m = Module()
         config, ports = self.config, range(self.config.ports)
-        opened = self._per_flow("open")
-        engaging = self._per_flow("engaging")  # open and not parked
+        opened = self._per_port("open", config.flows)
+        engaging = self._per_port("engaging", config.ports)  # open and not parked
+        turn_over = self._per_port("turn_over", config.ports)
         # `serve` travels far. This copy stays near; it is inverted, or synthesis would merge them.
-        resting = self._per_flow("resting", init=2**config.flows - 1)
+        resting = self._per_port("resting", config.flows, init=2**config.flows - 1)
 
         # An outlook still shows the beat that is being served: look past it.
         has_beat = [blend(resting[n], self.outlook[n].first, self.outlook[n].second) for n in ports]
-        continuing = self._transpose(m, [has_beat[n] & opened[n] for n in ports])
-        beginning = self._transpose(m, [Mux(engaging[n].any(), 0, has_beat[n]) for n in ports])
-        served = self._transpose(m, [~queues for queues in resting])
-        locked = self._outputs_of(opened)
+        asking = [has_beat[n] & admit for n, admit in enumerate(self._transpose(m, self.admit))]
+        continuing = self._transpose(m, [self._ports_of(has_beat[n] & opened[n]) for n in ports])
+        beginning = self._transpose(
+            m, [Mux(engaging[n].any(), 0, self._ports_of(asking[n])) for n in ports]
+        )
+        served = self._transpose(m, turn_over)
+        locked = self._ports_of(union(opened))
         grants = self._transpose(
             m, [self._grant(m, n, continuing[n], beginning[n], locked[n], served[n]) for n in ports]
         )
@@ -74,31 +80,51 @@ class Matcher(wiring.Component):
             m.d.comb += [self.route[n].eq(routes[n]), parked[n].eq(self._parked(m, n))]
 
         for n, outlook in enumerate(self.outlook):
-            accept = self._in_turn(m, f"accept{n}", grants[n], ~resting[n])
+            accept = self._in_turn(m, f"accept{n}", grants[n], self._ports_of(~resting[n]))
+            begun = self._ports_of(opened[n])
+            due, more_due = self._choose_classes(m, n, asking[n], ~resting[n])
+            chosen = blend(begun.replicate(config.classes), opened[n], due)
             goes_on = ~blend(resting[n], outlook.first_is_last, outlook.second_is_last)
-            still_engaging = engaging[n] & ~parked.replicate(config.classes)
+            serve = accept.replicate(config.classes) & chosen
             m.d.sync += [
-                self.serve[n].eq(accept),
-                resting[n].eq(~accept),
-                opened[n].eq(blend(accept, goes_on, opened[n])),
-                engaging[n].eq(blend(accept, goes_on, still_engaging)),
+                self.serve[n].eq(serve),
+                resting[n].eq(~serve),
+                opened[n].eq(blend(serve, goes_on, opened[n])),
+                engaging[n].eq(
+                    blend(accept, self._ports_of(chosen & goes_on), engaging[n] & ~parked)
+                ),
+                turn_over[n].eq(accept & ~begun & ~more_due),
             ]
         return m
 
-    def _per_flow(self, name: str, init: int = 0) -> list[Signal]:
-        """A signal for each port, with a bit for each of its flows."""
-        flows, ports = self.config.flows, self.config.ports
-        return [Signal(flows, name=f"{name}{n}", init=init) for n in range(ports)]
+    def _per_port(self, name: str, width: int, init: int = 0) -> list[Signal]:
+        return [Signal(width, name=f"{name}{n}", init=init) for n in range(self.config.ports)]
 
     def _grant(
         self, m: Module, n: int, continuing: Value, beginning: Value, locked: Value, served: Value
     ) -> Value:
         """The request that output n grants."""
-        winner = self._in_turn(m, f"grant{n}", beginning & self.admit[n], served)
+        winner = self._in_turn(m, f"grant{n}", beginning, served)
         return Mux(self.room[n], continuing, 0) | Mux(locked, 0, winner)
 
+    def _choose_classes(
+        self, m: Module, n: int, asking: Value, served: Value
+    ) -> tuple[Value, Value]:
+        """Input n's next queue for each output, and the outputs at which a higher class follows."""
+        ports, classes = self.config.ports, self.config.classes
+        if classes == 1:
+            return Const(2**ports - 1, ports), Const(0, ports)
+        requests, due = Signal(len(asking)), Signal(len(asking))
+        m.d.comb += requests.eq(asking)
+        for output in range(ports):
+            queues = slice(output, None, ports)
+            winner = self._in_turn(m, f"class{n}_{output}", requests[queues], served[queues])
+            m.d.comb += due[queues].eq(winner)
+        higher = union(requests >> ports * gap for gap in range(1, classes))
+        return due, self._ports_of(due & higher)
+
     def _in_turn(self, m: Module, name: str, requests: Value, served: Value) -> Value:
-        m.submodules[name] = arbiter = LateRoundRobin(self.config.flows)
+        m.submodules[name] = arbiter = LateRoundRobin(len(requests))
         m.d.comb += [arbiter.requests.eq(requests), arbiter.served.eq(served)]
         return arbiter.grant
 
@@ -113,13 +139,14 @@ class Matcher(wiring.Component):
             m.d.sync += idle.eq(idle + 1)
         return expired & ~moving
 
-    def _outputs_of(self, queues: Sequence[Value]) -> Value:
-        """The outputs that any of the inputs' ``queues`` belong to."""
-        return union(by_class(union(queues), self.config.ports))
+    def _ports_of(self, flows: Value) -> Value:
+        """The far ports that any of ``flows`` belong to."""
+        return union(by_class(flows, self.config.ports))
 
     def _transpose(self, m: Module, vectors: Sequence[Value]) -> list[Value]:
-        """Turns the inputs' vectors of flows into the outputs', and back."""
-        ports, starts = self.config.ports, range(0, self.config.flows, self.config.ports)
-        rows = self._per_flow("row")  # or Amaranth walks each expression once for every bit
+        """Turns the inputs' vectors, of flows or of ports, into the outputs', and back."""
+        ports, width = self.config.ports, len(vectors[0])
+        rows = self._per_port("row", width)  # or Amaranth walks each expression once for every bit
         m.d.comb += [row.eq(vector) for row, vector in zip(rows, vectors, strict=True)]
+        starts = range(0, width, ports)
         return [Cat(row[start + n] for start in starts for row in rows) for n in range(ports)]
