@@ -96,4 +96,4 @@ class SwitchBench:
     async def route(self, address, *ports):
         await self.routes.put({"address": address, "ports": sum(1 << port for port in ports)})
         self.routes.rest()
-        await ClockCycles(self.dut.clk, 3)
+        await ClockCycles(self.dut.clk, 4)

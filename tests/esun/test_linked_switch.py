@@ -15,7 +15,7 @@ CONFIG = LinkedSwitchConfig(
     ports=2, width=128, table_entries=16, buffer_bytes=8192, peer_buffer_bytes=8192, gap_cycles=200
 )
 CREDITS = CONFIG.link.credit_limit(8192)
-LATENCY = 21
+LATENCY = 34
 
 bench = cocotb.test(timeout_time=10, timeout_unit="us")
 

@@ -23,7 +23,7 @@ from tests.esun.switch_bench import (
 )
 
 bench = cocotb.test(timeout_time=10, timeout_unit="us")
-LATENCY = {64: 27, 256: 27, 512: 15}
+LATENCY = {64: 28, 256: 28, 512: 15}
 
 
 @bench
@@ -357,10 +357,10 @@ def test_switch(tmp_path, config, tests):
 @pytest.mark.parametrize(
     ("settings", "beats", "reserve"),
     [
-        ({"width": 64}, 1024, 619),
-        ({"width": 128}, 512, 327),
+        ({"width": 64}, 1024, 620),
+        ({"width": 128}, 512, 328),
         ({"width": 512}, 512, 102),
-        ({"width": 64, "max_frame_bytes": 16384}, 4096, 2085),
+        ({"width": 64, "max_frame_bytes": 16384}, 4096, 2086),
         ({"width": 64, "buffer_beats": 512}, 512, 256),
     ],
 )

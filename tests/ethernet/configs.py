@@ -17,7 +17,6 @@ WIDE = pair(buffer_bytes=8192, cf_max_bytes=16384, **_QUICK)
 NARROW = pair(
     width=64,
     classes=3,
-    fcs_stages=5,
     max_frame_bytes=516,
     buffer_bytes=3072,
     peer_buffer_bytes=4096,

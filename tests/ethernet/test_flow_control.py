@@ -182,7 +182,10 @@ async def cf_updates_keep_their_spacing(dut):
     a, b = await connect(dut)
     least, most = (a.config.beats(n) for n in (a.config.cf_min_bytes, a.config.cf_max_bytes))
     await ClockCycles(dut.clk, 2 * most + 10)
-    idle = [time for time, data in b.wire.sets if CfUpdate.decode(data).vc_a == 0]
+    pairs = -(-b.config.classes // 2)  # each has an update in every round, and any may be first
+    idle = [time for time, _ in b.wire.sets[::pairs]]
+    channels = [CfUpdate.decode(data).vc_a for _, data in b.wire.sets]
+    assert channels.count(0) == 3
     assert len(idle) == 3
     assert abs(idle[2] - idle[1] - most) <= 3  # the wire holds up a CC_Update for a few cycles
     for _ in range(60):

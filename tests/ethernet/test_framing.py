@@ -44,11 +44,13 @@ async def every_length_crosses_both_ways(dut):
         assert await receive(far, len(sizes)) == delivered(near.started)
         on_wire = [append_fcs(pad(packet.data), poisoned=packet.bad) for packet in near.started]
         assert [packet.data for packet in near.wire.frames] == on_wire
-        await ClockCycles(dut.clk, 3)
+        control = None
+        while control != far.counter("rx_control"):  # which moves as a CC_Update begins to arrive
+            control = far.counter("rx_control")
+            await ClockCycles(dut.clk, 20)
         poisoned = sum(packet.bad for packet in near.started)
         assert far.faults() == {"bad_poisoned": poisoned}
         assert near.counter("tx_poisoned") == poisoned
-        control = far.counter("rx_control")
         assert far.counter("rx_frames") == len(sizes) - poisoned + control
         assert len(sizes) + control <= near.counter("tx_frames") <= len(sizes) + control + 1
 
@@ -275,7 +277,7 @@ async def back_to_back_frames_leave_no_bubble(dut, share, smallest):
 @bench
 async def latencies_are_exact(dut):
     a, b = await connect(dut, share=8.0, delay=0)
-    lanes, stages = a.config.lanes, a.config.fcs_stages
+    lanes, stages = a.config.lanes, a.config.stages
     for near, far in ((a, b), (b, a)):
         for beats in (1, 2, 5, 12):
             if (size := beats * lanes - 4) < 60:

@@ -25,7 +25,7 @@ class SwitchConfig:
     table_entries: int = 256  # rows of the route table; a power of two from 16 to 16,384
     max_frame_bytes: int = 4650  # largest frame, with its FCS; 128 to 16,384
     ethertype: int = ETHERTYPE  # marks ESUN frames; none is assigned
-    lookup_cycles: int = 0  # 2 to 5, more for a faster clock; 0 means 2 at 512 bits, else 5
+    lookup_cycles: int = 0  # 2 to 6, more for a faster clock; 0 means 2 at 512 bits, else 6
 
     FORWARDS_OTHER_ETHERTYPES: ClassVar[bool] = True
 
@@ -35,7 +35,7 @@ class SwitchConfig:
         check_power_of_two(self, "table_entries", 16, MAX_TABLE_ENTRIES)
         check_range(self, "max_frame_bytes", 128, 16384)
         check_ethertype(self)
-        check_choice(self, "lookup_cycles", (0, 2, 3, 4, 5))
+        check_choice(self, "lookup_cycles", (0, 2, 3, 4, 5, 6))
 
     @property
     def lanes(self) -> int:
@@ -48,7 +48,7 @@ class SwitchConfig:
     @property
     def lookup_latency(self) -> int:
         """Cycles from the beat in which a header ends to the frame's first beat at the crossbar."""
-        return self.lookup_cycles or (2 if self.width == 512 else 5)
+        return self.lookup_cycles or (2 if self.width == 512 else 6)
 
     @property
     def index_bits(self) -> int:

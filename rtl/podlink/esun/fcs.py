@@ -2,27 +2,19 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from podlink.ethernet.format import FCS, FCS_BYTES, MIN_FRAME_BYTES, POISON
 from podlink.ethernet.length_guard import LengthGuard
-from podlink.ethernet.scan import shorter_than
 from podlink.lib.bits import index_bits
-from podlink.lib.counters import count, counter_layout
+from podlink.lib.counters import count_first, counter_layout
 from podlink.lib.crc import full_latency
 from podlink.lib.crc_trailer import CrcAppender, CrcChecker
 from podlink.lib.stream import SkidBuffer, Stream, fire, forward, packets
 
 from .config import SwitchConfig
-
-_FAULTS = {
-    "bad_keep": "frames with a hole in `tkeep`, or a last beat without bytes",
-    "bad_oversize": "frames cut off at `max_frame_bytes`",
-    "bad_runt": "frames of fewer than 64 bytes",
-    "bad_marked": "frames that came with `tuser` set",
-}
 
 
 def _check_cycles(width: int) -> int:
@@ -38,7 +30,11 @@ class FcsChecker(wiring.Component):
     Reset: the frames inside are lost.
     """
 
-    COUNTERS: ClassVar = _FAULTS | {
+    COUNTERS: ClassVar = {
+        "bad_keep": "frames with a hole in `tkeep`, or a last beat without bytes",
+        "bad_oversize": "frames cut off at `max_frame_bytes`",
+        "bad_runt": "frames of fewer than 64 bytes",
+        "bad_marked": "frames that came with `tuser` set",
         "bad_poisoned": "frames that came with a poisoned FCS",
         "bad_fcs": "frames that came with a wrong FCS",
     }
@@ -66,26 +62,19 @@ class FcsChecker(wiring.Component):
         m.submodules.checker = checker = CrcChecker(
             FCS, width, poison=POISON, latency=_check_cycles(width)
         )
-        faults = self._guard(m, buffer.i)
+        self._guard(m, buffer.i)
         forward(m, buffer.o, checker.i)
         forward(m, checker.o, self.o)
-
-        found = Signal(len(_FAULTS))
-        verdict = Signal(2)
-        m.d.sync += [
-            found.eq(Mux(fire(buffer.i) & buffer.i.p.last, faults, 0)),
-            verdict.eq(Mux(checker.marked, 0, Cat(checker.poisoned, checker.failed))),
-        ]
-        for index, name in enumerate(_FAULTS):
-            count(m, self.counters[name], found[: index + 1] == 1 << index)
-        count(m, self.counters.bad_poisoned, verdict[0])
-        count(m, self.counters.bad_fcs, verdict[1])
+        verdict = {"bad_poisoned": checker.poisoned, "bad_fcs": checker.failed}
+        count_first(m, self.counters, ~checker.marked, verdict)
         return m
 
-    def _guard(self, m: Module, sink: Stream) -> Value:
-        """Gives ``sink`` well-formed frames of bounded size. Returns a last beat's ``_FAULTS``."""
+    def _guard(self, m: Module, sink: Stream) -> None:
+        """Gives ``sink`` well-formed frames of bounded size, and counts those that it marks."""
         config = self.config
-        m.submodules.guard = guard = LengthGuard(packets(config.width), config.max_frame_bytes)
+        m.submodules.guard = guard = LengthGuard(
+            packets(config.width), config.max_frame_bytes, min_bytes=MIN_FRAME_BYTES
+        )
         forward(m, self.i, guard.i)
         forward(m, guard.o, sink)
 
@@ -95,11 +84,17 @@ class FcsChecker(wiring.Component):
         ragged = ~contiguous | (~beat.last & ~beat.keep[-1])
         with m.If(fire(sink)):
             m.d.sync += torn.eq((torn | ragged) & ~beat.last)
-        runt = shorter_than(m, guard.o, MIN_FRAME_BYTES)
-
-        faults = Cat(torn | ragged, guard.cut, runt, beat.bad)
-        m.d.comb += [sink.p.keep.eq(Mux(ragged, -1, beat.keep)), sink.p.bad.eq(faults.any())]
-        return faults
+        m.d.comb += [
+            sink.p.keep.eq(Mux(ragged, -1, beat.keep)),
+            sink.p.bad.eq(beat.bad | torn | ragged),
+        ]
+        faults = {
+            "bad_keep": torn | ragged,
+            "bad_oversize": guard.cut,
+            "bad_runt": guard.runt,
+            "bad_marked": beat.bad,
+        }
+        count_first(m, self.counters, fire(sink) & beat.last, faults)
 
 
 class FcsAppender(wiring.Component):

@@ -18,7 +18,7 @@ class LinkedSwitchConfig(SwitchConfig):
     buffer_bytes: int = 32768  # buffer per input and class; the links' credits follow from it
     peer_buffer_bytes: int = 32768  # the same at the far end of every link
     flow_control: str = "credits"  # or "none"
-    fcs_stages: int = 2  # cycles that a link spends on the FCS each way: 2 to 6
+    fcs_stages: int = EthernetLinkConfig.fcs_stages  # 2 to 6, or 0 to suit the width
     gap_cycles: int = EthernetLinkConfig.gap_cycles  # a frame with so long a gap is ended
 
     # A link charges credits to the class that it reads from the CoS bits. Other frames have none.

@@ -1,6 +1,5 @@
 """Decides what becomes of a frame, from its header."""
 
-from types import SimpleNamespace
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
@@ -12,6 +11,7 @@ from podlink.ethernet.format import FCS, MAC_CONTROL_ETHERTYPE
 from podlink.lib.bits import encode_one_hot, index_bits, reverse_bytes, view
 from podlink.lib.crc_math import data_matrix, extend, multiply
 from podlink.lib.ram import Ram
+from podlink.lib.stage import stage
 from podlink.lib.stream import Stream
 
 from .config import SwitchConfig
@@ -32,11 +32,15 @@ DROPS = {
 """The causes of a drop. A frame counts under the first that applies."""
 
 
-def flow_hash(m: Module, header: Any, label: Value) -> Value:
-    """The low 16 bits of the CRC-32 of both addresses and ``label``."""
-    message = Cat(reverse_bytes(field) for field in (header.destination, header.source, label))
-    size = len(message) // 8
-    register = multiply(m, data_matrix(FCS, size), message, 32)
+def flow_hash(m: Module, header: Any, labelled: Value) -> Value:
+    """The low 16 bits of the CRC-32 of both addresses and the flow label, 0 unless ``labelled``."""
+    addresses = Cat(reverse_bytes(header.destination), reverse_bytes(header.source))
+    label = reverse_bytes(header.esun.flow_label)
+    size = (len(addresses) + len(label)) // 8
+    columns = data_matrix(FCS, size)
+    # A CRC is linear, so the label's share is worked out while ``labelled`` settles.
+    share = multiply(m, columns[len(addresses) :], label, 32)
+    register = multiply(m, columns[: len(addresses)], addresses, 32) ^ Mux(labelled, share, 0)
     return (register[::-1] ^ extend(FCS, 0, bytes(size)))[:HASH_BITS]
 
 
@@ -50,23 +54,13 @@ def nth_set_bit(mask: Value, n: Value) -> Value:
     return encode_one_hot(Cat(chosen))
 
 
-def _step(m: Module, name: str, registered: bool, valid: Value, **values: Any) -> Any:
-    """Names a stage of the pipeline. With ``registered``, the values reach it a cycle later."""
-    domain = m.d.sync if registered else m.d.comb
-    stage = SimpleNamespace(valid=Signal(name=f"{name}_valid"))
-    domain += stage.valid.eq(valid)
-    for key, value in values.items():
-        setattr(stage, key, view(value.shape(), name=f"{name}_{key}", reset_less=True))
-        domain += getattr(stage, key).eq(value)
-    return stage
-
-
 class Lookup(wiring.Component):
     """For each header on ``i``, gives on ``o`` the port and class, or the cause of a drop.
 
     ``drops`` has a bit for each of ``DROPS``, and more than one may be set.
 
-    Latency: ``config.lookup_latency - 1`` cycles. Throughput: 1 header per cycle; it never stalls.
+    Latency: ``config.lookup_latency - 1`` cycles, and at most 4.
+    Throughput: 1 header per cycle; it never stalls.
     Reset: it follows the default routes at once, while its copy of the table is being loaded.
     """
 
@@ -97,24 +91,23 @@ class Lookup(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config, cycles = self.config, self.config.lookup_latency
-        parsed = _step(m, "parsed", cycles >= 4, self.i.valid, query=self.i.payload)
+        parsed = stage(m, "parsed", cycles >= 4, self.i.valid, query=self.i.payload)
         header, is_esun = parsed.query.header, parsed.query.ethertype == config.ethertype
         cos = Mux(is_esun, header.esun.cos, 0)
-        label = Mux(is_esun & header.esun.flow_valid, header.esun.flow_label, 0)
 
-        read = _step(
+        read = stage(
             m,
             "read",
             True,
             parsed.valid,
             tag=header.destination[config.index_bits :],
-            hash=flow_hash(m, header, label),
+            hash=flow_hash(m, header, is_esun & header.esun.flow_valid),
             cls=class_of(cos, self.class_map, config.classes),
             drops=self._objections(parsed.query, is_esun),
         )
         row = self._read_row(m, header.destination[: config.index_bits])
-        found = _step(m, "found", cycles >= 3, **vars(read), row=row)
-        chosen = _step(
+        found = stage(m, "found", cycles >= 3, **vars(read), row=row)
+        chosen = stage(
             m,
             "chosen",
             cycles >= 5,

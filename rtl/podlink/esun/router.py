@@ -2,15 +2,15 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Cat, Module
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from podlink.ethernet.classes import CLASS_MAP
 from podlink.lib.bits import index_bits
-from podlink.lib.counters import count, counter_layout
+from podlink.lib.counters import count_first, counter_layout
 from podlink.lib.fifo import Fifo
-from podlink.lib.stream import Stream, fire, forward, packets
+from podlink.lib.stream import Stream, fire, forward, packets, register
 
 from .config import SwitchConfig
 from .lookup import DROPS, Lookup
@@ -38,10 +38,11 @@ class Router(wiring.Component):
 
     def __init__(self, config: SwitchConfig) -> None:
         self.config = config
+        self._routed = config.frames(dest=index_bits(config.ports))
         super().__init__(
             {
                 "i": In(packets(config.width)),
-                "o": Out(config.frames(dest=index_bits(config.ports))),
+                "o": Out(self._routed),
                 "update": In(update_layout(config)),
                 "class_map": In(CLASS_MAP),
                 "counters": Out(counter_layout(self.COUNTERS)),
@@ -58,7 +59,8 @@ class Router(wiring.Component):
         m.submodules.lookup = lookup = Lookup(self.config)
         m.d.comb += [lookup.update.eq(self.update), lookup.class_map.eq(self.class_map)]
         self._ask(m, lookup.i)
-        self._count(m, lookup.o)
+        causes = dict(zip(DROPS, lookup.o.p.drops, strict=True))
+        count_first(m, self.counters, lookup.o.valid, causes)
 
         # Every frame with a verdict, but for a lone one, has a beat waiting too. So the verdicts,
         # which cannot be stalled, never run out of room before the beats do.
@@ -73,11 +75,13 @@ class Router(wiring.Component):
             verdicts.i.p.drop.eq(lookup.o.p.drops.any()),
         ]
 
+        routed: Stream = self._routed.create(path=("routed",))
+        forward(m, register(m, routed) if self.config.lookup_latency >= 6 else routed, self.o)
         verdict = verdicts.o.p
         m.d.comb += [
-            self.o.valid.eq(beats.o.valid & verdicts.o.valid & ~verdict.drop),
-            self.o.payload.eq(Cat(beats.o.payload, verdict.dest, verdict.cls)),
-            beats.o.ready.eq(verdicts.o.valid & (verdict.drop | self.o.ready)),
+            routed.valid.eq(beats.o.valid & verdicts.o.valid & ~verdict.drop),
+            routed.payload.eq(Cat(beats.o.payload, verdict.dest, verdict.cls)),
+            beats.o.ready.eq(verdicts.o.valid & (verdict.drop | routed.ready)),
             verdicts.o.ready.eq(fire(beats.o) & beats.o.p.last),
         ]
         return m
@@ -96,9 +100,3 @@ class Router(wiring.Component):
             query.p.ethertype.eq(ethertype),
             query.p.runt.eq(~tap.reaches(TAGGED_HEADER_BYTES - 1)),
         ]
-
-    def _count(self, m: Module, verdict: Stream) -> None:
-        drops = Signal(len(DROPS))
-        m.d.sync += drops.eq(Mux(verdict.valid, verdict.p.drops, 0))
-        for index, name in enumerate(DROPS):
-            count(m, self.counters[name], drops[: index + 1] == 1 << index)

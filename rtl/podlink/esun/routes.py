@@ -55,8 +55,8 @@ def default_row(m: Module, config: SwitchConfig, index: Value) -> Any:
 class RouteWriter(wiring.Component):
     """Checks each write on ``i`` against its own copy of the table, and passes it on as ``update``.
 
-    Latency: a write is counted, and reaches the copies, 3 cycles after it is taken.
-    Throughput: 1 write in 3 cycles.
+    Latency: a write is counted, and reaches the copies, 4 cycles after it is taken.
+    Throughput: 1 write in 4 cycles.
     Reset: it loads the default routes, one row per cycle, and takes no write meanwhile.
     """
 
@@ -85,7 +85,7 @@ class RouteWriter(wiring.Component):
         config, update = self.config, self.update
         m.submodules.table = table = Ram(row_layout(config), config.table_entries)
         request = view(self.i.payload.shape(), name="request", reset_less=True)
-        present = table.read[0].data
+        present = view(row_layout(config), name="present", reset_less=True)
         conflict = Signal()
         multicast = request.address[MULTICAST_BIT]
         m.d.comb += [
@@ -94,7 +94,7 @@ class RouteWriter(wiring.Component):
             table.write.data.eq(update.row),
             table.read[0].addr.eq(self.i.p.address),
         ]
-        m.d.sync += update.valid.eq(0)
+        m.d.sync += [update.valid.eq(0), present.eq(table.read[0].data)]
 
         with m.FSM():
             with m.State("LOAD"):
@@ -104,7 +104,9 @@ class RouteWriter(wiring.Component):
                 m.d.comb += self.i.ready.eq(update.loaded)
                 with m.If(fire(self.i)):
                     m.d.sync += request.eq(self.i.payload)
-                    m.next = "CHECK"
+                    m.next = "READ"
+            with m.State("READ"):  # the RAM's output is too slow to be compared at once
+                m.next = "CHECK"
             with m.State("CHECK"):
                 tag = request.address[config.index_bits :]
                 taken = present.ports.any() & (present.tag != tag)

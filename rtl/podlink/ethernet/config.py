@@ -52,7 +52,7 @@ class EthernetLinkConfig:
     peer_buffer_bytes: int = 32768  # the far end's buffer_bytes
     max_frame_bytes: int = 4650  # from the destination address through the FCS
     start_beats: int = 0  # a frame may leave once this many beats are in; 0 waits for all of it
-    fcs_stages: int = 2  # cycles spent on the FCS each way: 2 to 6; more allows a faster clock
+    fcs_stages: int = 0  # 2 to 6, more for a faster clock; 0 means 2 at 512 bits, else 6
     gap_cycles: int = 8192  # a received frame is ended after this many cycles without a beat
     cos_offset: int = 14  # the byte of an untagged frame whose bits 4 to 2 are the CoS
     cf_min_bytes: int = 4096  # the least link time between two CF_Updates
@@ -70,7 +70,7 @@ class EthernetLinkConfig:
             least = least_credits * CREDIT_BYTES if self.has_credits else 0
             check_range(self, field, least, _MAX_BUFFER_BYTES)
         check_range(self, "start_beats", 0, 64)
-        check_range(self, "fcs_stages", 2, 6)
+        check_choice(self, "fcs_stages", (0, 2, 3, 4, 5, 6))
         check_range(self, "gap_cycles", 2, 1 << 28)
         last_offset = MIN_FRAME_BYTES - FCS_BYTES - VLAN_TAG_BYTES - 1
         check_range(self, "cos_offset", ETHERTYPE_OFFSET + 2, last_offset)
@@ -88,6 +88,21 @@ class EthernetLinkConfig:
     def has_credits(self) -> bool:
         return self.flow_control == "credits"
 
+    @property
+    def fcs_latency(self) -> int:
+        """Cycles spent on the FCS each way."""
+        return self.fcs_stages or (2 if self.width == 512 else 6)
+
+    @property
+    def registered(self) -> bool:
+        """Whether the FCS is so fast that the logic round it needs two registers each way."""
+        return self.fcs_latency >= 5
+
+    @property
+    def stages(self) -> int:
+        """Cycles that a beat spends in registers each way, with those of the FCS."""
+        return self.fcs_latency + 2 * self.registered
+
     def beats(self, size: int) -> int:
         """The beats that cover ``size`` bytes."""
         return -(-size // self.lanes)
@@ -104,7 +119,7 @@ class EthernetLinkConfig:
 
         They keep the wire busy until a client that was stopped has a frame ready to leave.
         """
-        return RESTART_CYCLES + self.fcs_stages + self.start_level
+        return RESTART_CYCLES + self.stages + self.start_level
 
     @property
     def fifo_beats(self) -> int:
@@ -112,11 +127,11 @@ class EthernetLinkConfig:
         largest = self.beats(self.max_frame_bytes)
         if not self.start_beats:
             # One largest frame is enough for the line rate: the next fills what this one vacates.
-            return largest + self.fcs_stages + 2
-        # Ahead of the last frame to start, there may be the client's pipeline, the FCS stages, the
-        # input buffer, a beat that ``stop`` has yet to show, and a CC_Update. Each of those beats
+            return largest + self.stages + 2
+        # Ahead of the last frame to start, there may be the client's pipeline, the stages, two
+        # spare entries, a beat that ``stop`` has yet to show, and a CC_Update. Each of those beats
         # may be a frame, which grows by its padding and its FCS.
-        ahead = (STOP_SLACK + self.fcs_stages + 3) * max(2, self.beats(MIN_FRAME_BYTES))
+        ahead = (STOP_SLACK + self.stages + 4) * max(2, self.beats(MIN_FRAME_BYTES))
         return self.stop_level + ahead + largest
 
     @property

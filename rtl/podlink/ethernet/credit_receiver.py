@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..lib.bits import index_bits, reverse_bytes, view
 from ..lib.counters import count, counter_layout
 from ..lib.credits import CreditReturner
+from ..lib.stage import stage
 from ..lib.stream import Stream, fire, packets
 from .classes import CLASS_MAP, class_of
 from .config import EthernetLinkConfig
@@ -100,12 +101,10 @@ class CreditReceiver(wiring.Component):
     ) -> None:
         config = self.config
         ethertype = capture(m, self.i, position, ETHERTYPE_OFFSET, 2)
-        plain, tagged = (
-            capture(m, self.i, position, config.cos_offset + tag, 1)[COS_BITS]
-            for tag in (0, VLAN_TAG_BYTES)
+        cos_bytes = (
+            capture(m, self.i, position, config.cos_offset + tag, 1) for tag in (0, VLAN_TAG_BYTES)
         )
-        cos = Mux(ethertype == VLAN_ETHERTYPE, tagged, plain)
-        cls = class_of(cos, self.class_map, config.classes)
+        plain, tagged = (class_of(b[COS_BITS], self.class_map, config.classes) for b in cos_bytes)
 
         cost = Signal(range(config.frame_credits + 1), reset_less=True)
         ended = Signal()
@@ -114,8 +113,11 @@ class CreditReceiver(wiring.Component):
             m.d.sync += cost.eq(Mux(position[0], 0, cost) + begins_credit)
         m.d.sync += ended.eq(self.i.valid & self.i.p.last & self.intact)
         charged = ended & (ethertype != MAC_CONTROL_ETHERTYPE)
+        cls = Mux(ethertype == VLAN_ETHERTYPE, tagged, plain)
+        charge = stage(m, "charge", True, charged, cls=cls, cost=cost)
         for index, channel in enumerate(channels):
-            m.d.sync += channel.arrived.eq(Mux(charged & (cls == index), cost, 0))
+            due = charge.valid & (charge.cls == index)
+            m.d.comb += channel.arrived.eq(Mux(due, charge.cost, 0))
 
     def _read_cc_updates(
         self, m: Module, channels: Sequence[CreditReturner], position: Signal
@@ -172,13 +174,14 @@ class CreditReceiver(wiring.Component):
         """Whether a CF_Update may go now, and a pulse after each ``cf_max_bytes`` of link time."""
         config = self.config
         least, most = config.beats(config.cf_min_bytes), config.beats(config.cf_max_bytes)
-        wait = Signal(range(least + 1))
+        wait = Signal(range(-1, least), init=-1)  # counts down past zero, so its sign says when
+        rested = wait[-1]
         elapsed = Signal(range(most))
         repeat = self.tick & (elapsed == most - 1)
         with m.If(self.tick):
             m.d.sync += elapsed.eq(Mux(repeat, 0, elapsed + 1))
         with m.If(self.ctl.valid):
-            m.d.sync += wait.eq(least)
-        with m.Elif(self.tick & (wait != 0)):
+            m.d.sync += wait.eq(least - 1)
+        with m.Elif(self.tick & ~rested):
             m.d.sync += wait.eq(wait - 1)
-        return ~self.ctl.valid & (wait == 0), repeat
+        return ~self.ctl.valid & rested, repeat

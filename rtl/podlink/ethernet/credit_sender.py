@@ -10,7 +10,8 @@ from amaranth.lib.wiring import In, Out
 from ..lib.bits import index_bits, reverse_bytes, view
 from ..lib.counters import count, counter_layout
 from ..lib.credits import CreditCounter
-from ..lib.stream import Stream, fire, first_beat, packets, stalled
+from ..lib.stage import stage
+from ..lib.stream import Stream, fire, first_beat, packets, register_ready, stalled
 from .config import EthernetLinkConfig
 from .format import (
     CC_UPDATE_SIGNATURE,
@@ -79,7 +80,7 @@ class CreditSender(wiring.Component):
         m.d.comb += self.stop.eq(~Mux(self.up, has_slack, 0))
 
         self._read_cf_updates(m, channels)
-        frames = self._buffer_input(m)
+        frames = register_ready(m, self.i)  # so ``i.ready`` need not look at the class
         between_frames = first_beat(m, frames)
         updating = Signal()
         spend = self._admit(m, frames, between_frames, Mux(self.up, admits, 0), updating)
@@ -92,25 +93,13 @@ class CreditSender(wiring.Component):
         heard = Signal(len(channels))
         m.d.comb += [update.eq(reverse_bytes(self.ctl.payload)), self.up.eq(heard.all())]
         known = (update.kind == CF_UPDATE_KIND) & (update.o_code == CF_UPDATE_O_CODE)
-        with m.If(self.ctl.valid & known):
+        arrived = stage(m, "arrived", self.config.registered, self.ctl.valid & known, update=update)
+        with m.If(arrived.valid):
             count(m, self.counters.cf_received)
             for index, channel in enumerate(channels):
-                for report in (update.first, update.second):
+                for report in (arrived.update.first, arrived.update.second):
                     with m.If(report.channel == index):
                         m.d.sync += [channel.freed.eq(report.freed), heard[index].eq(1)]
-
-    def _buffer_input(self, m: Module) -> Stream:
-        """``i`` with room for one beat, so that ``i.ready`` need not look at the class."""
-        frames: Stream = stream.Signature(self.i.payload.shape()).create()
-        spare = view(self.i.payload.shape(), reset_less=True)
-        spare_used = Signal()
-        m.d.comb += [
-            self.i.ready.eq(~spare_used),
-            frames.valid.eq(spare_used | self.i.valid),
-            frames.payload.eq(Mux(spare_used, spare, self.i.payload)),
-        ]
-        m.d.sync += [spare.eq(frames.payload), spare_used.eq(stalled(frames))]
-        return frames
 
     def _admit(
         self, m: Module, frames: Stream, first: Signal, admits: Value, updating: Signal

@@ -6,13 +6,13 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.counters import count, counter_layout
+from ..lib.counters import count_first, counter_layout
 from ..lib.crc_trailer import CrcChecker
+from ..lib.stage import stage
 from ..lib.stream import Stream, forward, packets
 from .config import EthernetLinkConfig
 from .format import FCS, FCS_BYTES, MIN_FRAME_BYTES, POISON
 from .length_guard import LengthGuard
-from .scan import shorter_than
 
 
 class Deframer(wiring.Component):
@@ -22,7 +22,8 @@ class Deframer(wiring.Component):
     and says that the wire did the frame no harm: it is good, or poisoned by its sender. Each frame
     moves exactly one counter.
 
-    Latency: ``fcs_stages`` cycles for a last beat. Neither port stalls. Reset: a frame begins.
+    Latency: ``config.fcs_latency`` cycles for a last beat, and one more if ``config.registered``.
+    Neither port stalls. Reset: a frame begins.
     """
 
     COUNTERS: ClassVar = {
@@ -50,35 +51,40 @@ class Deframer(wiring.Component):
         m = Module()
         config = self.config
         m.submodules.checker = checker = CrcChecker(
-            FCS, config.width, poison=POISON, latency=config.fcs_stages
+            FCS, config.width, poison=POISON, latency=config.fcs_latency
         )
-        m.submodules.guard = guard = LengthGuard(
-            packets(config.width), config.max_frame_bytes - FCS_BYTES
-        )
-        forward(m, self.i, checker.i)
-        forward(m, checker.o, guard.i)
-        forward(m, guard.o, self.o)
-
         errored = Signal()
-        m.d.comb += checker.i.p.bad.eq(self.i.p.bad | errored)
+        forward(m, self.i, checker.i)
+        m.d.comb += [checker.i.p.bad.eq(self.i.p.bad | errored), checker.o.ready.eq(1)]
         with m.If(self.i.valid):
             m.d.sync += errored.eq(checker.i.p.bad & ~self.i.p.last)
+        checked = stage(
+            m,
+            "checked",
+            config.registered,
+            checker.o.valid,
+            beat=checker.o.payload,
+            damaged=checker.failed | checker.marked,
+            poisoned=checker.poisoned,
+        )
 
-        runt = shorter_than(m, self.o, MIN_FRAME_BYTES - FCS_BYTES)
-        sized, damaged = ~runt & ~guard.cut, checker.failed | checker.marked
+        m.submodules.guard = guard = LengthGuard(
+            packets(config.width),
+            config.max_frame_bytes - FCS_BYTES,
+            min_bytes=MIN_FRAME_BYTES - FCS_BYTES,
+        )
+        forward(m, guard.o, self.o)
         m.d.comb += [
-            self.o.p.bad.eq(guard.o.p.bad | guard.o.p.last & runt),
-            self.intact.eq(sized & ~damaged),
+            guard.i.valid.eq(checked.valid),
+            guard.i.payload.eq(checked.beat),
+            self.intact.eq(~guard.cut & ~guard.runt & ~checked.damaged),
         ]
-
-        for name, outcome in {
-            "rx_frames": self.intact & ~checker.poisoned,
-            "bad_poisoned": self.intact & checker.poisoned,
-            "bad_fcs": sized & damaged,
-            "bad_runt": runt,
+        outcomes = {
             "bad_oversize": guard.cut,
-        }.items():
-            event = Signal(name=name)  # keeps the comparison and the carry chain in separate cycles
-            m.d.sync += event.eq(self.o.valid & self.o.p.last & outcome)
-            count(m, self.counters[name], event)
+            "bad_runt": guard.runt,
+            "bad_fcs": checked.damaged,
+            "bad_poisoned": checked.poisoned,
+            "rx_frames": 1,
+        }
+        count_first(m, self.counters, self.o.valid & self.o.p.last, outcomes)
         return m

@@ -9,7 +9,9 @@ from amaranth.lib.wiring import In, Out
 from ..lib.counters import count, counter_layout
 from ..lib.crc_trailer import CrcAppender
 from ..lib.fifo import Fifo
-from ..lib.stream import Stream, beat_layout, fire, first_beat, forward, packets
+from ..lib.levels import at_least, step
+from ..lib.stage import stage
+from ..lib.stream import Stream, fire, first_beat, forward, packets, register, register_ready
 from .config import EthernetLinkConfig
 from .format import FCS, FCS_BYTES, MIN_FRAME_BYTES, POISON
 
@@ -24,7 +26,7 @@ class Framer(wiring.Component):
     With ``start_beats``, a source that begins no frame while ``stop`` is high never waits for
     ``o``: the FIFO has room for all that it has begun. Without, ``stop`` stays low.
 
-    Latency: ``fcs_stages + 1`` cycles at the least. No frame on ``i`` may exceed the largest size.
+    Latency: at least ``config.stages + 1`` cycles. No frame on ``i`` may exceed the largest size.
     Reset: queued frames are lost. No output depends combinationally on an input.
     """
 
@@ -50,16 +52,10 @@ class Framer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self.config
-        m.submodules.appender = appender = CrcAppender(
-            FCS,
-            config.width,
-            min_bytes=MIN_FRAME_BYTES - FCS_BYTES,
-            poison=POISON,
-            latency=config.fcs_stages,
+        m.submodules.fifo = fifo = Fifo(
+            self.o.payload.shape(), config.fifo_beats, registered=config.registered
         )
-        m.submodules.fifo = fifo = Fifo(beat_layout(config.width), config.fifo_beats)
-        forward(m, self.i, appender.i)
-        forward(m, appender.o, fifo.i)
+        running = self._append(m, fifo.i)
 
         begun = ~first_beat(m, fifo.o)
         released = begun | self._may_start(m, fifo)
@@ -71,38 +67,62 @@ class Framer(wiring.Component):
         ]
         aborted = Const(0)
         if config.start_beats:
-            aborted = self._end_starved_frames(m, appender, fifo, begun)
+            aborted = self._end_starved_frames(m, running, fifo, begun)
             m.d.sync += self.stop.eq(fifo.level > config.stop_level)
 
         ended = fire(self.o) & self.o.p.last
-        count(m, self.counters.tx_frames, ended)
-        count(m, self.counters.tx_poisoned, ended & (aborted | fifo.o.p.bad))
-        count(m, self.counters.bad_tx_starved, ended & aborted)
+        sent = stage(m, "sent", True, ended, bad=fifo.o.p.bad, aborted=aborted)
+        count(m, self.counters.tx_frames, sent.valid)
+        count(m, self.counters.tx_poisoned, sent.valid & (sent.aborted | sent.bad))
+        count(m, self.counters.bad_tx_starved, sent.valid & sent.aborted)
         return m
+
+    def _append(self, m: Module, sink: Stream) -> Value:
+        """Gives ``sink`` the frames of ``i`` with their FCS. Returns the CRC through its beat."""
+        config = self.config
+        m.submodules.appender = appender = CrcAppender(
+            FCS,
+            config.width,
+            min_bytes=MIN_FRAME_BYTES - FCS_BYTES,
+            poison=POISON,
+            latency=config.fcs_latency,
+        )
+        if not config.registered:
+            forward(m, self.i, appender.i)
+            forward(m, appender.o, sink)
+            return appender.running
+
+        forward(m, register_ready(m, register(m, self.i)), appender.i)
+        forward(m, register(m, appender.o), sink)
+        running = Signal.like(appender.running, reset_less=True)
+        with m.If(appender.o.ready):
+            m.d.sync += running.eq(appender.running)
+        return running
 
     def _may_start(self, m: Module, fifo: Fifo) -> Value:
         """High when the frame at the head of the FIFO may begin."""
-        config = self.config
-        entered = Signal(range(fifo.depth + config.fcs_stages + 1))  # frames that have ended on i
-        stored = Signal.like(entered)  # those of them that have ended in the FIFO too
-        left = fire(fifo.o) & fifo.o.p.last
-        m.d.sync += [
-            entered.eq(entered + (fire(self.i) & self.i.p.last) - left),
-            stored.eq(stored + (fire(fifo.i) & fifo.i.p.last) - left),
-        ]
-        # Once its last beat is in the appender, a frame needs only the beats to send meanwhile.
-        whole = (stored != 0) | (entered != 0) & (fifo.level >= config.fcs_stages)
-        return whole | (fifo.level >= config.start_level) if config.start_beats else whole
+        config, left = self.config, fire(fifo.o) & fifo.o.p.last
 
-    def _end_starved_frames(
-        self, m: Module, appender: CrcAppender, fifo: Fifo, begun: Value
-    ) -> Signal:
+        def has_ended_on(port: Stream) -> Value:
+            frames = Signal(range(fifo.depth + config.stages + 2))
+            ended = fire(port) & port.p.last
+            step(m, frames, up=ended, down=left)
+            return at_least(m, frames, 1, up=ended, down=left)
+
+        def holds(beats: int) -> Value:
+            return at_least(m, fifo.level, beats, up=fire(fifo.i), down=fire(fifo.o))
+
+        # Once its last beat is in the stages, a frame needs only the beats to send meanwhile.
+        whole = has_ended_on(fifo.i) | has_ended_on(self.i) & holds(config.stages)
+        return whole | holds(config.start_level) if config.start_beats else whole
+
+    def _end_starved_frames(self, m: Module, running: Value, fifo: Fifo, begun: Value) -> Signal:
         """Overrides ``o`` if the FIFO runs empty inside a frame. The result is high meanwhile."""
         # An empty FIFO has sent all that it took, so the CRC through its last entry is the frame's.
         written = Signal(32, reset_less=True)
         kept = Signal(32, reset_less=True)
         with m.If(fire(fifo.i)):
-            m.d.sync += written.eq(appender.running)
+            m.d.sync += written.eq(running)
 
         aborting = Signal()
         offered = Signal()

@@ -5,12 +5,14 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..lib.stream import Stream, fire
+from .scan import shorter_than
 
 
 class LengthGuard(wiring.Component):
     """Cuts each frame at ``max_bytes``, marks it ``bad``, and discards the rest of it.
 
-    ``cut`` is high while the beat on ``o`` is one that it made the last.
+    ``cut`` is high while the beat on ``o`` is one that it made the last. ``runt`` is high while it
+    ends a frame of fewer than ``min_bytes``, which is marked ``bad`` too.
 
     Latency: none. ``o.ready`` passes through to ``i.ready``. Reset: a frame begins.
     """
@@ -18,10 +20,11 @@ class LengthGuard(wiring.Component):
     i: Stream
     o: Stream
     cut: Signal
+    runt: Signal
 
-    def __init__(self, frames: wiring.Signature, max_bytes: int) -> None:
-        self.max_bytes = max_bytes
-        super().__init__({"i": In(frames), "o": Out(frames), "cut": Out(1)})
+    def __init__(self, frames: wiring.Signature, max_bytes: int, *, min_bytes: int = 0) -> None:
+        self.max_bytes, self.min_bytes = max_bytes, min_bytes
+        super().__init__({"i": In(frames), "o": Out(frames), "cut": Out(1), "runt": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -41,6 +44,10 @@ class LengthGuard(wiring.Component):
         ]
         with m.If(self.cut):
             m.d.comb += [self.o.p.keep.eq(allowed), self.o.p.last.eq(1), self.o.p.bad.eq(1)]
+        if self.min_bytes:
+            m.d.comb += self.runt.eq(beat.last & shorter_than(m, self.i, self.min_bytes))
+            with m.If(self.runt):
+                m.d.comb += self.o.p.bad.eq(1)
 
         with m.If(fire(self.o)):
             m.d.sync += [index.eq(index + 1), at_limit.eq(index == final_beat - 1)]

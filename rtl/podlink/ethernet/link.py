@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import index_bits
 from ..lib.counters import count, counter_layout, gather
+from ..lib.stage import stage
 from ..lib.stream import Stream, fire, forward, packets
 from .classes import CLASS_MAP
 from .config import OVERFLOW_BEATS, EthernetLinkConfig
@@ -30,8 +31,8 @@ class EthernetLink(wiring.Component):
     a class; ``held`` tells the link how many beats of each class the client has buffered.
     ``phy_down`` ends the frame that is arriving, as a gap of ``gap_cycles`` does.
 
-    Latency, with the default ``fcs_stages``: 3 cycles from ``i`` to ``phy_o`` for one beat, and 2
-    from ``phy_i`` to ``o`` for a last beat (3 at 64 bits). Throughput: 1 beat per cycle each way.
+    Latency, at the defaults: 3 cycles from ``i`` to ``phy_o`` for one beat, and 2 from ``phy_i`` to
+    ``o`` for a last beat. Throughput: 1 beat per cycle each way.
     Reset: frames under way are lost, and ``up`` is low until the far end is heard.
     Drops: what arrives while ``o`` stalls for long. Other damaged frames are marked ``bad``.
     No output depends combinationally on an input.
@@ -121,7 +122,8 @@ class EthernetLink(wiring.Component):
         m.submodules.control_filter = control_filter = ControlFilter(config.width)
         m.submodules.overflow = overflow = OverflowBuffer(config.width, OVERFLOW_BEATS)
         forward(m, frames, control_filter.i)
-        forward(m, control_filter.o, overflow.i)
+        passed = stage(m, "passed", config.registered, control_filter.o.valid, p=control_filter.o.p)
+        m.d.comb += [overflow.i.valid.eq(passed.valid), overflow.i.payload.eq(passed.p)]
         forward(m, overflow.o, self.o)
         gather(m, self.counters, control_filter, overflow)
         if not config.has_credits:

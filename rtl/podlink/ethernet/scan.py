@@ -16,8 +16,11 @@ def beat_position(m: Module, port: Stream, size: int = MIN_FRAME_BYTES) -> Signa
 
 def shorter_than(m: Module, port: Stream, size: int) -> Value:
     """On a last beat of ``port``: whether the frame has fewer than ``size`` bytes."""
-    position, keep = beat_position(m, port, size), port.p.keep
-    return position[:-1].any() | position[-1] & ~keep[(size - 1) % len(keep)]
+    beat, lane = divmod(size - 1, len(port.p.keep))  # of the byte that makes it long enough
+    reached = Signal(beat + 2, init=1)  # bit n: this is beat n, or a later one
+    with m.If(fire(port)):
+        m.d.sync += reached.eq(Mux(port.p.last, 1, Cat(1, reached)))
+    return ~reached[beat] | ~reached[beat + 1] & ~port.p.keep[lane]
 
 
 def capture(m: Module, port: Stream, position: Signal, offset: int, size: int) -> Value:

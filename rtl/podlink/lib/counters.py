@@ -10,7 +10,7 @@ fabric counts each lost packet once. A damaged packet that is marked and passed 
 from collections.abc import Mapping
 from typing import Any
 
-from amaranth.hdl import Module, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data
 
 COUNTER_BITS = 32
@@ -38,6 +38,14 @@ def count_events(m: Module, counters: Any, events: Any) -> None:
     m.d.sync += happened.eq(events)
     for name, _ in events.shape():
         count(m, counters[name], happened[name])
+
+
+def count_first(m: Module, counters: Any, event: Any, causes: Mapping[str, Any]) -> None:
+    """Counts each ``event`` under the first of ``causes`` that is high, if any, a cycle later."""
+    found = Signal(len(causes))
+    m.d.sync += found.eq(Mux(event, Cat(causes.values()), 0))
+    for index, name in enumerate(causes):
+        count(m, counters[name], found[: index + 1] == 1 << index)
 
 
 def gather(m: Module, counters: Any, *parts: Any) -> None:

@@ -22,7 +22,7 @@ class SuetPortConfig(SuetEndpointConfig):
     flow_control: str = "credits"  # or "none"
     peer_buffer_bytes: int = 32768  # what the far end of the link buffers for each class
     max_frame_bytes: int = EthernetLinkConfig.max_frame_bytes  # with the FCS; bounds max_commands
-    fcs_stages: int = EthernetLinkConfig.fcs_stages  # cycles spent on the FCS each way: 2 to 6
+    fcs_stages: int = EthernetLinkConfig.fcs_stages  # the link's: 2 to 6, or 0 to suit the width
     gap_cycles: int = EthernetLinkConfig.gap_cycles  # without a beat, to end a received frame
 
     def __post_init__(self) -> None:
