@@ -30,6 +30,8 @@ GOALS = {
     "esun_switch": Goal({"ports": 4, "width": 64}, least_mhz=125),
     "suet_endpoint": Goal({"width": 64, "peers": 4}, least_mhz=100, most_luts=12_000),
     "suet_port": Goal({"width": 64, "peers": 4}),
+    "memory_target": Goal({"width": 64}),
+    "traffic_generator": Goal({"width": 64}),
     "ualink_dl": Goal(least_mhz=100, most_luts=20_000),
     "ualink_endpoint": Goal(least_mhz=80),
 }

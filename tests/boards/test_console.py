@@ -81,6 +81,16 @@ async def settings_are_taken_only_within_their_limits(dut):
 
 
 @board_test
+async def only_the_line_that_lost_a_byte_is_refused(dut):
+    board = await powered(dut)
+    await board.terminal.write("\r" + "s9\r" * 5 + "n1000000")  # the report holds these up
+    assert (await read_report(board.terminal))[0] == "PASS"
+    assert [await board.terminal.read_line() for _ in range(5)] == ["ok"] * 5
+    assert (await answer(board, "\r")).startswith("error")
+    assert await answer(board, "n7\r") == "ok"
+
+
+@board_test
 async def noise_leaves_the_console_working(dut):
     board = await powered(dut)
     await board.terminal.write(random.randbytes(300) + b"c\r" * 20 + b"s1")

@@ -8,7 +8,6 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from podlink.lib.bits import view
-from podlink.lib.fifo import Fifo
 from podlink.lib.stream import forward
 from podlink.memory.traffic import LIMITS, Mix, Pattern, Settings, control_signature
 
@@ -27,7 +26,6 @@ SELF_TEST = {
 }
 """The settings of the self-test."""
 
-_TYPE_AHEAD = 16
 _HELP = "error; try r, q, c, or p, o, s, l, n or x and a number\n"
 
 
@@ -76,12 +74,10 @@ class Console(wiring.Component):
         settings = view(Settings, reset_less=True)
         token = Signal(NUMBER_BITS, reset_less=True)
         m.submodules.receiver = receiver = UartReceiver(self.config.divisor)
-        m.submodules.typed = typed = Fifo(8, _TYPE_AHEAD)
         m.submodules.parser = parser = LineParser()
         m.submodules.printer = printer = Printer(self._messages(settings, token))
         m.submodules.transmitter = transmitter = UartTransmitter(self.config.divisor)
-        forward(m, receiver.o, typed.i)
-        forward(m, typed.o, parser.i)
+        forward(m, receiver.o, parser.i)
         forward(m, printer.o, transmitter.i)
         m.d.comb += [
             receiver.rx.eq(self.rx),

@@ -4,10 +4,17 @@ from amaranth.hdl import Module, Signal, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from podlink.lib.stream import Stream, fire
+from podlink.lib.fifo import Fifo
+from podlink.lib.stream import Stream, fire, stalled
 from podlink.memory.traffic import LIMITS
 
 NUMBER_BITS = max(high for _, high in LIMITS.values()).bit_length()
+TYPE_AHEAD = 16
+
+
+class _Typed(data.Struct):
+    byte: unsigned(8)
+    after_gap: unsigned(1)  # bytes were lost just before this one
 
 
 class Command(data.Struct):
@@ -20,7 +27,8 @@ class Command(data.Struct):
 class LineParser(wiring.Component):
     """Gives a command on ``o`` for each line of bytes on ``i``.
 
-    A line ends with CR, LF or both. Spaces do not count. ``lost`` spoils the line being read.
+    A line ends with CR, LF or both. Spaces do not count. Up to ``TYPE_AHEAD`` bytes wait while
+    ``o`` stalls, and further ones are lost. That spoils their line, as does a pulse on ``lost``.
     """
 
     i: Stream
@@ -34,13 +42,24 @@ class LineParser(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        command, byte = self.o.p, self.i.payload
+        m.submodules.typed = typed = Fifo(_Typed, TYPE_AHEAD)
+        gap = Signal()
+        m.d.comb += [
+            self.i.ready.eq(1),
+            typed.i.valid.eq(self.i.valid),
+            typed.i.p.byte.eq(self.i.payload),
+            typed.i.p.after_gap.eq(gap),
+        ]
+        m.d.sync += gap.eq(self.lost | stalled(typed.i) | gap & ~self.i.valid)
+
+        command, byte = self.o.p, typed.o.p.byte
         after_return = Signal()
-        m.d.comb += self.i.ready.eq(~self.o.valid)
+        m.d.comb += typed.o.ready.eq(~self.o.valid)
         with m.If(fire(self.o)):
             m.d.sync += [self.o.valid.eq(0), command.eq(0)]
-
-        with m.If(fire(self.i)):
+        with m.If(fire(typed.o)):
+            with m.If(typed.o.p.after_gap):
+                m.d.sync += command.bad.eq(1)
             m.d.sync += after_return.eq(byte == ord("\r"))
             number = (command.number << 3) + (command.number << 1) + byte[:4]
             with m.Switch(byte):
@@ -58,9 +77,4 @@ class LineParser(wiring.Component):
                     m.d.sync += command.letter.eq(byte)
                     with m.If((command.letter != 0) | (byte[5:] != ord("a") >> 5)):
                         m.d.sync += command.bad.eq(1)
-
-        spoilt = Signal()  # a command on offer must not change, so a loss may have to wait
-        m.d.sync += spoilt.eq(self.lost | spoilt & self.o.valid)
-        with m.If(spoilt & ~self.o.valid):
-            m.d.sync += command.bad.eq(1)
         return m
