@@ -19,6 +19,7 @@ from ..design import Design, DesignConfig
 
 XPUS = 3
 _ACK_BYTES = 64
+_FCS_STAGES = 2  # the fewest, and so the smallest
 
 # The counters that the console shows, and how many of their bits. The rest are optimised away.
 _PORT_COUNTERS = {"requests_sent": 24, "drop_damaged": 8, "failed_by_timeout": 8}
@@ -61,6 +62,7 @@ class PodConfig(DesignConfig):
             buffer_bytes=self.buffer_bytes,
             peer_buffer_bytes=self.buffer_bytes,
             flow_control=self.flow_control,
+            fcs_stages=_FCS_STAGES,
             scheduler=self.scheduler,
         )
 
@@ -70,10 +72,12 @@ class PodConfig(DesignConfig):
             ports=XPUS,
             width=self.width,
             table_entries=16,
+            lookup_cycles=4,
             max_frame_bytes=self.port.max_frame_bytes,
             buffer_bytes=self.buffer_bytes,
             peer_buffer_bytes=self.buffer_bytes,
             flow_control=self.flow_control,
+            fcs_stages=_FCS_STAGES,
         )
 
     @property
