@@ -104,6 +104,7 @@ CORES = {
 if find_spec("podlink.ualink"):  # the library works with that package deleted
     CORES["ualink_dl"] = Core("podlink.ualink", "UalinkDl", "UALink data link layer")
     CORES["ualink_switch"] = Core("podlink.ualink", "UalinkSwitch", "UALink switch, with its links")
+    CORES["ualink_tl"] = Core("podlink.ualink", "UalinkTl", "UALink transaction layer")
 
 
 def find(core: str) -> Core:

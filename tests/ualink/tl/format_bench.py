@@ -1,7 +1,5 @@
 """Known flits, the address cache, and exact latency and rate."""
 
-from itertools import cycle, islice
-
 import cocotb
 
 from podlink_sim.cocotb import start
@@ -18,6 +16,7 @@ from podlink_sim.codecs.ualink_tl_fields import (
 
 from . import worked
 from .bench import Bench, assert_same
+from .timing import data_halves, latency
 from .traffic import filled, request, response
 
 test = cocotb.test(timeout_time=20, timeout_unit="us")
@@ -191,30 +190,7 @@ async def latency_is_exact(dut):
         ("response", response(), 11),
         ("response", response(4), 17),
     ):
-        await bench.cycles(60)
-        bench.sources[kind].send(parcel)
-        await bench.cycles(30)
-        taken = bench.sinks[kind].times[-1] - bench.sources[kind].times[-1]
-        assert taken == cycles + 1, parcel.field  # the bench's wire takes one
-
-
-async def data_share(bench, commands, *, warm=300, window=21 * 50):
-    """The data halves in a ``window`` of cycles, while each request is answered at once.
-
-    The core talks to itself, so both directions carry the same. Every cycle must carry a flit.
-    """
-    requests, responses = bench.sources.values()
-    pattern = cycle(map(request, commands))
-    answers = {READ: response(4), WRITE_FULL: response()}
-    bench.sinks["request"].serve = lambda parcel: responses.send(answers[parcel.field.command])
-    bench.sinks["response"].serve = lambda parcel: requests.send(next(pattern))
-    requests.send(*islice(pattern, 48))
-    await bench.cycles(warm + window + 1)
-    decoder = TlDecoder()
-    roles = [[half.role for half in decoder.feed(flit)] for flit in bench.flits][-window:]
-    assert bench.flits[-1].time - bench.flits[-window].time == window - 1
-    assert not bench.troubles()
-    return sum(pair.count("data") for pair in roles)
+        assert await latency(bench, kind, parcel) == cycles, parcel.field
 
 
 @test
@@ -223,4 +199,4 @@ async def data_share(bench, commands, *, warm=300, window=21 * 50):
 )
 async def twenty_flits_in_twenty_one_are_data(dut, commands, halves):
     """Of 2,100 halves 2,000 must be. Full credit fields leave a little more: 224 in 235."""
-    assert await data_share(await Bench.looped(dut), commands) == halves
+    assert await data_halves(await Bench.looped(dut), commands, 1050) == halves

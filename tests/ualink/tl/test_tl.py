@@ -13,10 +13,19 @@ def run(config, bench, directory):
     run_bench(UalinkTl(config), f"{__package__}.{bench}", directory, parameters=config)
 
 
-@pytest.mark.parametrize("bench", ["traffic_bench", "fault_bench"])
+@pytest.mark.parametrize("bench", ["format_bench", "traffic_bench", "fault_bench"])
 def test_bench(tmp_path, bench):
     run(USUAL, bench, tmp_path)
 
 
 def test_least_buffers(tmp_path):
     run(LEAST, "traffic_bench", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("command_credits", 0), ("data_credits", 3), ("send_beats", 48), ("cache_rows", 1025)],
+)
+def test_a_bad_parameter_is_refused(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be .*, not {value}"):
+        UalinkTlConfig(**{name: value})

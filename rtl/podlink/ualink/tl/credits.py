@@ -40,12 +40,15 @@ class _Balance:
     payment it promises something only if there is enough for three.
     """
 
-    def __init__(self, m: Module, most: int, price: int, income: Value, recent: Value) -> None:
+    def __init__(self, most: int, price: int, recent: Value) -> None:
         self.count = Signal(ceil_log2(most) + 1)
         self.spent = Signal(range(price + 1))
         self.above = Signal(price + 1)  # bit n: there were more than n
         self.plenty = Signal()
-        self._recent = recent
+        self._price, self._recent = price, recent
+
+    def update(self, m: Module, income: Value) -> None:
+        price = self._price
         m.d.sync += [
             self.count.eq(self.count + Mux(self.count[-1], 0, income) - self.spent),
             self.above.eq(Cat(_at_least(self.count, n + 1) for n in range(price + 1))),
@@ -86,9 +89,11 @@ class Wallet(wiring.Component):
     short: Signal
 
     def __init__(self, config: UalinkTlConfig, kind: Kind, *, keep: int) -> None:
-        self.config = config
         self.kind = kind
         self.keep = keep
+        self._recent = Signal()  # credits were taken in one of the last two cycles
+        self.commands = [_Balance(config.most_credits, 1, self._recent) for _ in range(VCS + 1)]
+        self.data = [_Balance(config.most_credits, 4, self._recent) for _ in range(VCS + 1)]
         fields = stream.Signature(kind.field)
         super().__init__(
             {
@@ -102,13 +107,11 @@ class Wallet(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        most, cargo = self.config.most_credits, self.i.p.cargo
-        self.paid, self.recent = paid, recent = Signal(), Signal()
-        incomes = [self.grants[n].data for n in range(VCS)]
-        incomes.append(self.grants[POOL].data + self.borrowed)
-        self.commands = [_Balance(m, most, 1, grant.commands, recent) for grant in self.grants]
-        self.data = [_Balance(m, most, 4, income, recent) for income in incomes]
+        for n, grant in enumerate(self.grants):
+            self.commands[n].update(m, grant.commands)
+            self.data[n].update(m, grant.data + self.borrowed if n == POOL else grant.data)
 
+        cargo = self.i.p.cargo
         wide, narrow = self.kind.views(self.i.p)
         vc = Mux(self.i.p.wide, wide.vc, narrow.vc)
         covers = [
@@ -137,7 +140,9 @@ class Wallet(wiring.Component):
                 self.commands[n].spent.eq(pays & chosen),
                 self.data[n].spent.eq(Mux(pays & chosen, beats, lends if n == POOL else 0)),
             ]
-        m.d.sync += [self.lent.eq(lends), paid.eq(pays | lends), recent.eq(pays | lends | paid)]
+        paid = Signal()
+        m.d.sync += [paid.eq(pays | lends), self._recent.eq(pays | lends | paid)]
+        m.d.sync += self.lent.eq(lends)
         m.d.comb += self.short.eq(~self.data[POOL].above[3])
         return m
 
@@ -175,6 +180,7 @@ class Ledger(wiring.Component):
         self.sizes = {"commands": config.command_credits, "data": config.data_credits}
         self.owed = {name: Signal(range(n + 1), init=n) for name, n in self.sizes.items()}
         self.given = {name: Signal(range(n + 1)) for name, n in self.sizes.items()}
+        self.leaving = view(Credits)  # sent, and not yet added to ``given``
         super().__init__(
             {
                 "freed": In(data.StructLayout({"commands": 1, "data": 1})),
@@ -187,8 +193,7 @@ class Ledger(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        self.leaving = leaving = view(Credits)
-        self.overrun = overrun = Signal()
+        leaving, overrun = self.leaving, Signal()
         m.d.sync += [leaving.eq(Mux(self.sent, self.offer, 0)), overrun.eq(~self.covered)]
 
         due, lacking = [], []

@@ -7,12 +7,11 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Mux, ResetInserter, Signal, Value, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
 
 from ...lib.bits import index_bits, view
 from ...lib.fifo import Fifo
 from ...lib.ram import Ram
-from ...lib.stream import SkidBuffer, Stream, fire, stalled
+from ...lib.stream import SkidBuffer, Stream, fire
 from .config import UalinkTlConfig
 from .credits import Credits, Ledger, allowance
 from .fields import request_header, response_header
@@ -28,9 +27,8 @@ from .format import (
     pack,
     unpack,
 )
-from .ports import BEAT_BITS, REQUEST_BEAT, RESPONSE_BEAT, RequestHeader
-
-BEAT = data.StructLayout({"data": BEAT_BITS, "poison": 1})
+from .ports import REQUEST_BEAT, RESPONSE_BEAT, RequestHeader
+from .reader import BEAT, Reader
 
 
 class Slot(data.Struct):
@@ -100,7 +98,7 @@ class Inbox(wiring.Component):
             }
         )
 
-    def _expand(self, m: Module, reader: "_Reader", covered: Value) -> dict[str, Value]:
+    def _expand(self, m: Module, reader: Reader, covered: Value) -> dict[str, Value]:
         """The members of a beat of ``o`` that depend on the kind, for ``reader.field``."""
         raise NotImplementedError
 
@@ -109,7 +107,7 @@ class Inbox(wiring.Component):
         ledger = Ledger(self.config)
         m.submodules.ledger = ResetInserter(~self.fresh)(ledger)
         fields, holds_fields = self._split(m)
-        reader = _Reader(m, self, fields, ledger.covered)
+        reader = Reader(m, self, fields, ledger.covered)
 
         shown = view(self.o.payload.shape(), reset_less=True)
         members = {"data": reader.beat.data, "poison": reader.beat.poison & reader.field.cargo.data}
@@ -169,71 +167,18 @@ def _select(one_hot: Value, values: list[Value]) -> Value:
     return reduce(or_, (Mux(bit, value, 0) for bit, value in zip(one_hot, values, strict=True)))
 
 
-class _Reader:
-    """The data buffer. With ``issue`` it reads a beat for the field that ``fields`` offers.
-
-    ``valid``, ``field``, ``index``, ``last`` and ``beat`` show that beat one ``advance`` later.
-    """
-
-    def __init__(self, m: Module, inbox: Inbox, fields: Stream, covered: Value) -> None:
-        depth = 1 << ceil_log2(inbox.config.data_credits)
-        m.submodules.beats = ram = Ram(BEAT, depth)
-        head, tail, committed = (Signal(range(2 * depth), name="pointer") for _ in range(3))
-        store = inbox.i.has_beat & covered
-        with m.If(store):
-            m.d.sync += tail.eq(tail + 1)
-        with m.If(inbox.i.ends & covered):
-            m.d.sync += committed.eq(Mux(inbox.i.has_beat, tail + 1, tail))
-
-        index, muted, cargo = Signal(2), Signal(), fields.p.cargo
-        between, last = index == 0, index == cargo.span
-        mute = Mux(between, inbox.drop, muted)
-        self.fields, self.advance, self.issue, self.flushing = fields, Signal(), Signal(), Signal()
-        stored = ~cargo.data | (head != committed)
-        m.d.comb += [
-            self.advance.eq(~stalled(inbox.o)),
-            self.flushing.eq(~inbox.alive & between),
-            self.issue.eq(fields.valid & stored & ~self.flushing & self.advance),
-            fields.ready.eq(self.flushing | self.issue & last),
-            ram.write.en.eq(store),
-            ram.write.addr.eq(tail),
-            ram.write.data.eq(inbox.i.beat),
-            ram.read[0].en.eq(self.advance),
-            ram.read[0].addr.eq(head),
-        ]
-        with m.If(self.issue):
-            m.d.sync += [index.eq(Mux(last, 0, index + 1)), muted.eq(mute)]
-            with m.If(cargo.data):
-                m.d.sync += head.eq(head + 1)
-        with m.If(self.flushing):
-            m.d.sync += [pointer.eq(0) for pointer in (head, tail, committed)]
-
-        self.beat, self.valid = ram.read[0].data, Signal()
-        self.field = view(inbox.kind.field, reset_less=True)
-        self.index, self.last = Signal(2, reset_less=True), Signal(reset_less=True)
-        with m.If(self.advance):
-            m.d.sync += [self.valid.eq(self.issue & ~mute), self.field.eq(fields.payload)]
-            m.d.sync += [self.index.eq(index), self.last.eq(last)]
-
-        self.freed, self.dropped = Signal(2), Signal()  # a command credit, and a data credit
-        m.d.sync += [
-            self.freed.eq(Cat(self.issue & last, self.issue & cargo.data)),
-            self.dropped.eq(fire(fields) & (self.flushing | mute)),
-        ]
-
-
 class RequestInbox(Inbox):
     def __init__(self, config: UalinkTlConfig) -> None:
         super().__init__(config, REQUESTS, REQUEST_BEAT)
 
-    def _expand(self, m: Module, reader: _Reader, covered: Value) -> dict[str, Value]:
+    def _expand(self, m: Module, reader: Reader, covered: Value) -> dict[str, Value]:
         header = view(RequestHeader)
         m.d.comb += header.eq(request_header(reader.field, self._look_up(m, reader)))
         enables = self._hold_enables(m, reader, covered)
         strobe = enables.word_select(enables_quarter(header.address, reader.index), 64)
         return {"header": header, "strobe": strobe | (~reader.field.cargo.enables).replicate(64)}
 
-    def _look_up(self, m: Module, reader: _Reader) -> Value:
+    def _look_up(self, m: Module, reader: Reader) -> Value:
         """The receiver's address cache. Loads and uses meet it in one stage, so in their order."""
         rows, field = self.config.cache_rows, reader.fields.p
         m.submodules.cache = cache = Ram(REGION_BITS, WAYS << index_bits(rows))
@@ -248,7 +193,7 @@ class RequestInbox(Inbox):
         ]
         return cache.read[0].data
 
-    def _hold_enables(self, m: Module, reader: _Reader, covered: Value) -> Value:
+    def _hold_enables(self, m: Module, reader: Reader, covered: Value) -> Value:
         depth = min(self.config.command_credits, self.config.data_credits)
         m.submodules.enables = ram = Ram(HALF_BITS, 1 << index_bits(depth))
         head, tail = (Signal(index_bits(depth), name="pointer") for _ in range(2))
@@ -272,5 +217,5 @@ class ResponseInbox(Inbox):
     def __init__(self, config: UalinkTlConfig) -> None:
         super().__init__(config, RESPONSES, RESPONSE_BEAT)
 
-    def _expand(self, m: Module, reader: _Reader, covered: Value) -> dict[str, Value]:
+    def _expand(self, m: Module, reader: Reader, covered: Value) -> dict[str, Value]:
         return {"header": response_header(reader.field)}

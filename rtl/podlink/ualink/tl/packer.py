@@ -24,8 +24,8 @@ class Packer(wiring.Component):
     """Adds up to one request and one response to ``half`` in each cycle, within the rate limits.
 
     Requests stack up from sector 0. Responses enter at sector 7 and push the older ones down, so
-    both rise in their order. The offered credits take a sector that is left between the two, and
-    then ``returns`` is high. If they are ``due`` when a half is begun, a sector is kept for them.
+    both rise in their order. ``returns`` says that a sector is left between the two for the
+    offered credits. If they are ``due`` when a half is begun, a sector is kept for them.
 
     ``seal`` takes the half, and begins the next with the fields of the same cycle. It has room for
     one of each, so neither can starve the other. ``flit`` is high for every flit that is sent.
@@ -93,9 +93,9 @@ class Packer(wiring.Component):
             m.d.sync += reserved.eq(self.due)
 
         requests = self._stack_requests(m, pairs, pairs_now)
-        responses = self._push_responses(m, even_now | response.p.wide)
+        responses = self._push_responses(m, even | response.p.wide)
         flow = self._flow_field()
-        m.d.comb += self.returns.eq(flow.any() & (reserved | free[0]))
+        m.d.comb += self.returns.eq(reserved | free[0])
         flows = Cat(
             Cat(Mux(self.returns & (pairs == n), flow, 0), Const(0, SECTOR_BITS))
             for n in range(REQUESTS.slots)
@@ -130,17 +130,14 @@ class Packer(wiring.Component):
         return Cat(slots)
 
     def _push_responses(self, m: Module, by_two: Value) -> Value:
-        field, size = self.responses.p, SECTOR_BITS
+        field, added, size = self.responses.p, fire(self.responses), SECTOR_BITS
         sectors = Signal(HALF_BITS)
-        kept = Mux(self.seal, 0, sectors)
-        top = field.bits[size:]
-        pushed_two = Cat(kept[2 * size :], Mux(field.wide, field.bits[:size], 0), top)
-        with m.If(fire(self.responses)):
-            m.d.sync += sectors.eq(Mux(by_two, pushed_two, Cat(kept[size:], top)))
-        with m.Else():
-            m.d.sync += sectors.eq(kept)
-        with m.If(self.seal):  # says the same again, in the form of a flip-flop's reset
-            m.d.sync += sectors[: -2 * size].eq(0)
+        new = Cat(Mux(field.wide, field.bits[:size], 0), field.bits[size:])
+        pushed = Mux(by_two, Cat(sectors[2 * size :], new), Cat(sectors[size:], new[size:]))
+        with m.If(added):
+            m.d.sync += sectors.eq(pushed)
+        with m.If(self.seal):
+            m.d.sync += sectors.eq(Cat(Const(0, HALF_BITS - len(new)), Mux(added, new, 0)))
         return sectors
 
     def _flow_field(self) -> Value:

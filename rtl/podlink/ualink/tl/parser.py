@@ -8,16 +8,13 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...lib.bits import view
 from ...lib.stream import Stream
 from ..dl.ports import TL_FLIT
 from .credits import GRANTS, POOL
-from .format import FLOW_FIELD, HALF_BITS, KINDS, REQUESTS, SECTOR_BITS, SECTORS, Cargo, Kind, pack
+from .format import FLOW_FIELD, HALF_BITS, KINDS, REQUESTS, SECTOR_BITS, SECTORS, Kind, pack
 from .inbox import Slot, arrivals
-from .survey import Message, Sector, survey_control, survey_message
-
-LOW, HIGH, ENABLES = 0b001, 0b010, 0b100
-"""The kinds of half that can be owed, one-hot."""
+from .place import Place
+from .survey import Surveyed
 
 
 class Faults(data.Struct):
@@ -63,10 +60,10 @@ class Parser(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        flit = _Surveyed(m, self.i, self.cache_rows, self.row_is_src)
+        flit = Surveyed(m, self.i, self.cache_rows, self.row_is_src)
         failed = Signal()  # from the cycle after a fault
         live = flit.valid & ~failed
-        place = _Place(m, flit, live)
+        place = Place(m, flit, live)
 
         def any_sector(name: str) -> Value:
             return place.control & Cat(sector[name] for sector in flit.sectors).any()
@@ -90,7 +87,7 @@ class Parser(wiring.Component):
         self._pass_data(m, flit, place, failed)
         return m
 
-    def _pass_fields(self, m: Module, kind: Kind, flit: "_Surveyed", control: Value) -> None:
+    def _pass_fields(self, m: Module, kind: Kind, flit: Surveyed, control: Value) -> None:
         port, step = getattr(self, f"{kind.name}s"), SECTORS // kind.slots
         tops = [flit.sectors[n] for n in range(step - 1, SECTORS, step)]
         present = Cat(sector[kind.name] for sector in tops)
@@ -103,7 +100,7 @@ class Parser(wiring.Component):
         ]
         m.d.sync += port.fields.eq(Mux(control, _count_ones(present), 0))
 
-    def _gather_grants(self, m: Module, kind: Kind, flit: "_Surveyed", control: Value) -> None:
+    def _gather_grants(self, m: Module, kind: Kind, flit: Surveyed, control: Value) -> None:
         """Only one field of a half may add to any one counter, so an OR does for a sum."""
         grants = getattr(self, f"{kind.name}_grants")
         fields = [FLOW_FIELD(flit.halves[0].word_select(n, SECTOR_BITS)) for n in range(SECTORS)]
@@ -116,7 +113,7 @@ class Parser(wiring.Component):
                     counts.append(Mux(sector.flow & meant, entry.count, 0))
                 m.d.sync += grant[name].eq(Mux(control, reduce(or_, counts), 0))
 
-    def _pass_data(self, m: Module, flit: "_Surveyed", place: "_Place", failed: Value) -> None:
+    def _pass_data(self, m: Module, flit: Surveyed, place: Place, failed: Value) -> None:
         """A beat is passed on with its second half. A poisoned one is all zeros."""
 
         def later(value: Any, *, reset_less: bool = True) -> Signal:
@@ -125,7 +122,8 @@ class Parser(wiring.Component):
             return register
 
         lower, upper = (later(half) for half in flit.halves)
-        (low_below, high_below, enables_below), (low_above, high_above, enables_above) = place.holds
+        low_below, high_below, enables_below = place.below
+        low_above, high_above, enables_above = place.above
         poisons = [message.poison for message in flit.messages]
 
         # A first half waits here if its second is in a later flit.
@@ -156,91 +154,6 @@ class Parser(wiring.Component):
             self.requests.has_enables.eq(later(has_enables, reset_less=False) & ~failed),
             self.requests.enables.eq(Mux(later(enables_below), lower, upper)),
         ]
-
-
-class _Surveyed:
-    """The first stage: a flit, and all that can be said of it without knowing its place."""
-
-    def __init__(self, m: Module, port: Stream, rows: int, row_is_src: Value) -> None:
-        self.valid = Signal(reset_less=True)  # a flit may come in the last cycle of reset
-        self.flags = Signal(2, reset_less=True)
-        self.halves = [Signal(HALF_BITS, name=f"half{n}", reset_less=True) for n in range(2)]
-        self.messages = [view(Message, name=f"message{n}", reset_less=True) for n in range(2)]
-        self.sectors = view(data.ArrayLayout(Sector, SECTORS), reset_less=True)
-        self.upper_used = Signal(reset_less=True)
-        halves = [port.p.data.word_select(n, HALF_BITS) for n in range(2)]
-        m.d.sync += [
-            self.valid.eq(port.valid),
-            self.flags.eq(port.p.tuser),
-            Cat(self.halves).eq(port.p.data),
-            Cat(self.messages).eq(Cat(map(survey_message, halves, port.p.tuser))),
-            self.sectors.eq(survey_control(m, halves[0], rows=rows, row_is_src=row_is_src)),
-            self.upper_used.eq(halves[1].any()),
-        ]
-
-
-class _Place:
-    """The second stage: keeps the list of what is owed, and says what the flit's halves are.
-
-    A field leaves the list with its last beat's second half. That is never in the flit of its
-    control half, so the list need not be passed by.
-    """
-
-    def __init__(self, m: Module, flit: _Surveyed, live: Value) -> None:
-        pending = Signal(SECTORS)
-        cargos = view(data.ArrayLayout(Cargo, SECTORS), reset_less=True)
-        requests = Signal(SECTORS, reset_less=True)
-        beat = Signal(2)
-        due = Signal(3, init=LOW)
-
-        first = Cat(pending[n] & ~pending[:n].any() for n in range(SECTORS))
-        alone = Cat(pending == 1 << n for n in range(SECTORS))
-        on_last = Cat(cargo.span == beat for cargo in cargos)
-        with_enables = Cat(cargo.enables for cargo in cargos)
-        last_beat = (first & on_last).any()
-        enables_follow = (first & on_last & with_enables).any()
-        self.of_request = (first & requests).any()
-        self.last_half = (first & on_last & ~with_enables).any()
-
-        def after(kind: Value) -> Value:
-            low, high, enables = kind
-            return Cat(enables | high & ~enables_follow, low, high & enables_follow)
-
-        owes_none = ~pending.any() & due[0]
-        owes_one = ~pending.any() & due[2] | due[1] & (alone & on_last & ~with_enables).any()
-        lower, upper = flit.messages
-        called = Cat(sector.cargo.data for sector in flit.sectors)
-        self.control = Signal()
-        below, above = Signal(), Signal()  # the half is one that was owed
-        calls = self.control & called.any()
-        m.d.comb += [
-            self.control.eq(live & ~flit.flags[0] & (owes_none | owes_one)),
-            below.eq(live & ~lower.inserted & ~owes_none & ~owes_one),
-            above.eq(live & ~upper.inserted & (~owes_none | ~flit.flags[0] & called.any())),
-        ]
-        due_above = Mux(below, after(due), due)
-        self.holds = [Mux(below, due, 0), Mux(above, due_above, 0)]
-        m.d.sync += due.eq(Mux(above, after(due_above), due_above))
-
-        with m.If(calls):
-            m.d.sync += [
-                pending.eq(called),
-                cargos.eq(Cat(sector.cargo for sector in flit.sectors)),
-                requests.eq(Cat(sector.request for sector in flit.sectors)),
-                beat.eq(0),
-            ]
-        with m.Elif(self.holds[0][1] | self.holds[1][1]):
-            m.d.sync += [
-                pending.eq(pending & ~(first & on_last)),
-                beat.eq(Mux(last_beat, 0, beat + 1)),
-            ]
-
-        self.misplaced = live & (
-            lower.poison & ~self.holds[0][:2].any()
-            | upper.poison & ~self.holds[1][:2].any()
-            | ~above & ~flit.flags[1] & flit.upper_used
-            | calls & owes_one & upper.inserted
-        )
 
 
 def _count_ones(bits: Value) -> Value:

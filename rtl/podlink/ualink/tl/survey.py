@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Value, unsigned
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data
 
 from ...lib.bits import view
+from ...lib.stream import Stream
 from .format import (
     BEAT_RESPONSE,
     FLOW,
+    HALF_BITS,
     NOP,
     POISON,
     RELEASED,
@@ -56,7 +58,28 @@ class Message(data.Struct):
     unknown: unsigned(1)
 
 
-def survey_message(half: Value, flag: Value) -> Value:
+class Surveyed:
+    """The flit of the cycle before, and all that can be said of it without knowing its place."""
+
+    def __init__(self, m: Module, port: Stream, rows: int, row_is_src: Value) -> None:
+        self.valid = Signal(reset_less=True)  # a flit may come in the last cycle of reset
+        self.flags = Signal(2, reset_less=True)
+        self.halves = [Signal(HALF_BITS, name=f"half{n}", reset_less=True) for n in range(2)]
+        self.messages = [view(Message, name=f"message{n}", reset_less=True) for n in range(2)]
+        self.sectors = view(data.ArrayLayout(Sector, SECTORS), reset_less=True)
+        self.upper_used = Signal(reset_less=True)
+        halves = [port.p.data.word_select(n, HALF_BITS) for n in range(2)]
+        m.d.sync += [
+            self.valid.eq(port.valid),
+            self.flags.eq(port.p.tuser),
+            Cat(self.halves).eq(port.p.data),
+            Cat(self.messages).eq(Cat(map(_message, halves, port.p.tuser))),
+            self.sectors.eq(_control(m, halves[0], rows=rows, row_is_src=row_is_src)),
+            self.upper_used.eq(halves[1].any()),
+        ]
+
+
+def _message(half: Value, flag: Value) -> Value:
     """``half`` as a ``Message``."""
     code = half[:8]
     released = flag & (code == RELEASED)
@@ -70,7 +93,7 @@ def survey_message(half: Value, flag: Value) -> Value:
     )
 
 
-def survey_control(m: Module, half: Value, *, rows: int, row_is_src: Value) -> Value:
+def _control(m: Module, half: Value, *, rows: int, row_is_src: Value) -> Value:
     """``half`` as a control half: a ``Sector`` for each. Fields are found from the top down."""
     types = [half.word_select(n, SECTOR_BITS)[-4:] for n in range(SECTORS)]
     sectors = [view(Sector, name=f"sector{n}") for n in range(SECTORS)]
