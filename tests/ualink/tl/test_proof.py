@@ -99,7 +99,11 @@ def proved(claim, config, directory):
     )
 
 
-@pytest.mark.parametrize("config", [LEAST, pytest.param(UalinkTlConfig(), marks=pytest.mark.slow)], ids=["least", "default"])
+@pytest.mark.parametrize(
+    "config",
+    [LEAST, pytest.param(UalinkTlConfig(), marks=pytest.mark.slow)],
+    ids=["least", "default"],
+)
 def test_credits_are_conserved(tmp_path, config):
     assert proved(Loop, config, tmp_path)
 
