@@ -73,6 +73,7 @@ class NodeConfig(DesignConfig):
             max_commands=self.max_commands,
             max_frame_bytes=MAX_FRAME_BYTES,
             flow_control="none",
+            fcs_stages=2,  # the smallest, and fast enough
             buffer_bytes=BUFFER_BYTES,
             scheduler=self.scheduler,
         )
