@@ -143,7 +143,8 @@ async def measure_finds_the_line_rate(dut):
     await with_timeout(both_pass(pair), 2, "ms")
     status, result = await podlink_measure(pair.b.terminal, "--op", "write", "--count", 200)
     assert (status, result["design"], result["completed"]) == (0, "node", 200)
-    assert 0.9 < result["goodput_gbps"] < 0.95
+    # Frames of 4 writes allow 0.92. Hellos, frequent here, and the last round trip take 5% of that.
+    assert 0.86 < result["goodput_gbps"] < 0.92
     assert result["counters"]["session"]["opened"] == 1
 
 
