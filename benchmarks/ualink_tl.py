@@ -22,11 +22,12 @@ from .figures import Figure
 FLITS = 21 * 250
 COMMANDS = {"writes": [WRITE_FULL], "reads": [READ], "reads and writes": [READ, WRITE_FULL]}
 RESULTS = "figures.jsonl"
+QUIET = {"COCOTB_LOG_LEVEL": "WARNING", "GPI_LOG_LEVEL": "WARNING"}
 
 
 def measure() -> Iterator[Figure]:
     config = UalinkTlConfig()
-    with TemporaryDirectory() as folder, mock.patch.dict(os.environ, COCOTB_LOG_LEVEL="WARNING"):
+    with TemporaryDirectory() as folder, mock.patch.dict(os.environ, QUIET):
         run_bench(UalinkTl(config), __name__, Path(folder), parameters=config)
         for line in (Path(folder) / RESULTS).read_text().splitlines():
             yield Figure(**json.loads(line))
