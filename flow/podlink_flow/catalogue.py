@@ -105,6 +105,9 @@ if find_spec("podlink.ualink"):  # the library works with that package deleted
     CORES["ualink_dl"] = Core("podlink.ualink", "UalinkDl", "UALink data link layer")
     CORES["ualink_switch"] = Core("podlink.ualink", "UalinkSwitch", "UALink switch, with its links")
     CORES["ualink_tl"] = Core("podlink.ualink", "UalinkTl", "UALink transaction layer")
+    CORES["upli_adapter"] = Core("podlink.ualink", "UpliAdapter", "Transaction ports to UPLI")
+    CORES["upli_station"] = Core("podlink.ualink", "UpliStation", "UPLI to a TL's streams")
+    CORES["ualink_endpoint"] = Core("podlink.ualink", "UalinkEndpoint", "A whole UALink port")
 
 
 def find(core: str) -> Core:

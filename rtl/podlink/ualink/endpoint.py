@@ -76,7 +76,7 @@ _OUTWARD = {
 class UalinkEndpoint(Assembly):
     """The transaction port on one side, a PHY's streams on the other.
 
-    ``up`` is high while the link has its credits and nothing is in drop mode. When the link is
+    ``up`` is high while the link has its credits and the station can use it. When the link is
     lost, or a peer does not answer within ``timeout`` cycles, requests end as UNDELIVERABLE until a
     beat on ``resume_i``. A TL fault takes the link down until a pulse on ``hold_idle``.
     No output depends combinationally on an input.
