@@ -15,6 +15,7 @@ from . import toolchain
 from .crossings import CrossingTiming, check_crossings
 from .families import Family
 from .project import Project
+from .targets import NEXTPNR_OPTIONS, YOSYS_OPTIONS
 from .timing import critical_path
 
 RESOURCES = ("luts", "flip_flops", "block_rams")
@@ -49,12 +50,14 @@ def variable(tool: str) -> str:
 def run_open_tools(project: Project, family: Family, device: str, seed: int) -> Measurement:
     """Builds with the Yosys and nextpnr that podlink installs."""
     _, (_, *options), (packer, *pack_options) = project.commands
+    toolchain.find_package(family.name)
     progress.step("synthesising")
     cells = _synthesise(project, family, device)
 
     progress.step(f"placing and routing on {device}, seed {seed}")
     at = options.index("--log")
     options = [option for option in options[:at] + options[at + 2 :] if option != "--quiet"]
+    options += NEXTPNR_OPTIONS.get(family.name, ())
     report = toolchain.nextpnr(family.name, options, project.folder, seed)
     toolchain.run_packaged(family.name, packer, pack_options, project.folder)
 
@@ -84,8 +87,10 @@ def _synthesise(project: Project, family: Family, device: str) -> dict[str, int]
     rams = " ".join(f"t:{cell}" for cell in family.costs["block_rams"])
     script = []
     for line in project.file(".ys").read_text().splitlines():
-        if line.strip().startswith("synth_") and available:
-            script += [f"{line} -run :map_ffram", count, f"select -assert-max {available} {rams}"]
+        if line.strip().startswith("synth_"):
+            line = " ".join([line, *YOSYS_OPTIONS.get(family.name, ())])
+            script += [f"{line} -run :map_ffram", count]
+            script += [f"select -assert-max {available} {rams}"] if available else []
             line += " -run map_ffram:"
         script.append(line)
 

@@ -20,7 +20,8 @@ from .backends import ClockTiming, Measurement
 from .boards import find_board, make_design
 from .crossings import CrossingTiming
 from .design import Design
-from .families import family_of, has_pll
+from .families import family_of
+from .pll import has_pll
 from .project import Project, write_project
 from .top import check_resources
 
@@ -79,7 +80,6 @@ def build(
         raise RunError(_not_installed(known.programmer) + ", or build without programming")
 
     folder = Path(directory)
-    folder.mkdir(parents=True, exist_ok=True)
     progress.step("elaborating")
     project = write_project(platform, design, folder, known.constraints if known else None)
     for suffix in (*_BITSTREAMS, ".svf"):  # a failed build must not leave an older one's

@@ -9,8 +9,8 @@ from amaranth.lib.cdc import ResetSynchronizer  # pyright: ignore[reportMissingI
 
 from podlink_flow.errors import InputError
 
-from .families import family_of, has_pll
-from .pll import PllOutput, add_pll
+from .families import family_of
+from .pll import PLL_PADS, PllOutput, add_pll, has_pll
 
 
 class Clocks:
@@ -33,7 +33,7 @@ class Clocks:
                     f"only the board's clock: clock_mhz={round(input_mhz)}"
                 )
             return
-        source = self._input("oscillator", platform.request(platform.default_clk, dir="-"))
+        source = self._oscillator(platform.request(platform.default_clk, dir="-"))
         clocks, locked = add_pll(m, family.name, source, input_mhz, outputs)
         button = 0
         if platform.default_rst:
@@ -48,6 +48,13 @@ class Clocks:
         clock = Signal(name=f"{name}_clock")  # as the PLL's are named, for the timing report
         self._m.d.comb += clock.eq(self._input(f"{name}_clock_pin", port))
         self._add_domain(name, clock)
+
+    def _oscillator(self, port: Any) -> Any:
+        if isinstance(port, io.SingleEndedPort):
+            pad: Any = port.io
+            if (self._platform.device, self._platform.package, pad.metadata[0].name) in PLL_PADS:
+                return pad
+        return self._input("oscillator", port)
 
     def _input(self, name: str, port: Any) -> Value:
         self._m.submodules[name] = buffer = io.Buffer(io.Direction.Input, port)

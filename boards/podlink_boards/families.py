@@ -48,8 +48,3 @@ def family_of(platform: Any) -> Family | None:
     if isinstance(platform, vendor.SiliconBluePlatform):
         return ICE40
     return {"ecp5": ECP5, "series7": XC7}.get(getattr(platform, "family", ""))
-
-
-def has_pll(platform: Any) -> bool:
-    """Whether podlink can make clocks of the platform's own, which must then come on a pin."""
-    return family_of(platform) is not None and (platform.default_clk, 0) in platform.resources

@@ -4,12 +4,17 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from amaranth.hdl import Instance, Module, Signal, Value
+from amaranth.hdl import Instance, IOPort, Module, Signal
 
 from podlink_flow.errors import InputError
 
+from .families import family_of
+
 TOLERANCE = 0.01
 """How far a clock may be from what was asked for. An iCE40 makes 50.25 MHz of 12."""
+
+PLL_PADS = {("iCE40UP5K", "SG48", "35"), ("iCE40UP3K", "SG48", "35")}
+"""Pins whose input buffer the device's only PLL takes over, so that the pad itself must feed it."""
 
 ECP5_OUTPUTS = ("CLKOS", "CLKOS2", "CLKOS3")  # CLKOP is the feedback
 _OUTPUT_COUNTS = {"ice40": 1, "ecp5": len(ECP5_OUTPUTS), "xc7": 6}
@@ -25,19 +30,24 @@ class PllOutput:
 
 @dataclass(frozen=True)
 class _Limits:
-    """The dividers that a PLL offers, and the MHz at which its detector and oscillator work."""
+    """The dividers that a PLL offers, and the MHz of its detector, oscillator and outputs."""
 
     reference: Iterable[int]
     feedback: Iterable[int]
     output: Iterable[int]
     detector: tuple[float, float]
     vco: tuple[float, float]
+    rates: tuple[float, float]
 
 
 _LIMITS = {
-    "ice40": _Limits(range(1, 17), range(1, 129), (2, 4, 8, 16, 32, 64), (10, 133), (533, 1066)),
-    "ecp5": _Limits(range(1, 129), range(1, 129), range(1, 129), (10, 400), (400, 800)),
-    "xc7": _Limits(range(1, 57), range(2, 65), range(1, 129), (19, 450), (800, 1600)),
+    "ice40": _Limits(
+        range(1, 17), range(1, 129), (2, 4, 8, 16, 32, 64), (10, 133), (533, 1066), (16, 275)
+    ),
+    "ecp5": _Limits(
+        range(1, 129), range(1, 129), range(1, 129), (10, 400), (400, 800), (3.125, 400)
+    ),
+    "xc7": _Limits(range(1, 57), range(2, 65), range(1, 129), (19, 450), (800, 1600), (6.25, 800)),
 }
 
 
@@ -55,6 +65,14 @@ class Dividers:
         return self.input_mhz / self.reference * self.feedback
 
 
+def has_pll(platform: Any) -> bool:
+    """Whether podlink knows a PLL that takes the platform's clock."""
+    family = family_of(platform)
+    if family is None or (platform.default_clk, 0) not in platform.resources:
+        return False
+    return platform.default_clk_frequency / 1e6 >= _LIMITS[family.name].detector[0]
+
+
 def choose_dividers(family: str, input_mhz: float, wanted: list[float]) -> Dividers:
     """The most exact dividers; of equals, those with the fastest detector, which jitters least."""
     limits = _LIMITS[family]
@@ -69,7 +87,8 @@ def choose_dividers(family: str, input_mhz: float, wanted: list[float]) -> Divid
         for feedback in limits.feedback:
             vco = input_mhz / reference * feedback
             if limits.vco[0] <= vco <= limits.vco[1]:
-                best = [min((abs(vco / d / mhz - 1), d) for d in limits.output) for mhz in wanted]
+                usable = [d for d in limits.output if limits.rates[0] <= vco / d <= limits.rates[1]]
+                best = [min((abs(vco / d / mhz - 1), d) for d in usable) for mhz in wanted]
                 dividers = Dividers(input_mhz, reference, feedback, tuple(d for _, d in best))
                 off_centre = abs(vco - sum(limits.vco) / 2)
                 choices.append(((round(max(best)[0], 9), reference, off_centre), dividers))
@@ -84,7 +103,7 @@ def choose_dividers(family: str, input_mhz: float, wanted: list[float]) -> Divid
 
 
 def add_pll(
-    m: Module, family: str, source: Value, input_mhz: float, outputs: Mapping[str, PllOutput]
+    m: Module, family: str, source: Any, input_mhz: float, outputs: Mapping[str, PllOutput]
 ) -> tuple[dict[str, Signal], Signal]:
     """Adds a PLL that ``source`` feeds. Returns its clocks by name, and whether it is locked."""
     dividers = choose_dividers(family, input_mhz, [output.mhz for output in outputs.values()])
@@ -98,17 +117,18 @@ def add_pll(
 _Taps = list[tuple[Signal, int, PllOutput]]
 
 
-def _ice40(m: Module, dividers: Dividers, source: Value, locked: Signal, taps: _Taps) -> Instance:
+def _ice40(m: Module, dividers: Dividers, source: Any, locked: Signal, taps: _Taps) -> Instance:
     ((clock, divider, _),) = taps
     detector = dividers.input_mhz / dividers.reference
+    on_pad = isinstance(source, IOPort)
     return Instance(
-        "SB_PLL40_CORE",
+        "SB_PLL40_PAD" if on_pad else "SB_PLL40_CORE",
+        ("i", "PACKAGEPIN" if on_pad else "REFERENCECLK", source),
         p_FEEDBACK_PATH="SIMPLE",
         p_DIVR=dividers.reference - 1,
         p_DIVF=dividers.feedback - 1,
         p_DIVQ=divider.bit_length() - 1,
         p_FILTER_RANGE=1 + sum(detector >= edge for edge in (17, 26, 44, 66, 101)),
-        i_REFERENCECLK=source,
         i_RESETB=1,
         i_BYPASS=0,
         o_PLLOUTGLOBAL=clock,
@@ -116,7 +136,7 @@ def _ice40(m: Module, dividers: Dividers, source: Value, locked: Signal, taps: _
     )
 
 
-def _ecp5(m: Module, dividers: Dividers, source: Value, locked: Signal, taps: _Taps) -> Instance:
+def _ecp5(m: Module, dividers: Dividers, source: Any, locked: Signal, taps: _Taps) -> Instance:
     feedback = Signal(name="pll_feedback")
     pins = [("CLKOP", feedback, dividers.feedback, 0.0)]
     for name, (clock, divider, output) in zip(ECP5_OUTPUTS, taps, strict=False):
@@ -145,7 +165,7 @@ def _ecp5(m: Module, dividers: Dividers, source: Value, locked: Signal, taps: _T
     )
 
 
-def _xc7(m: Module, dividers: Dividers, source: Value, locked: Signal, taps: _Taps) -> Instance:
+def _xc7(m: Module, dividers: Dividers, source: Any, locked: Signal, taps: _Taps) -> Instance:
     feedback = Signal(name="pll_feedback")
     ports: dict[str, Any] = {}
     for n, (clock, divider, output) in enumerate(taps):

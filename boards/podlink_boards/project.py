@@ -30,7 +30,7 @@ def write_project(platform: Any, design: Design, folder: Path, pins: str | None 
     """Writes Amaranth's build plan for ``design`` on ``platform`` into ``folder``.
 
     ``pins`` names a file of constraints/ that has the board's oscillator and pins. The platform
-    then supplies only the pins that the file leaves out.
+    then supplies only what the file leaves out.
     """
     name = "podlink_" + re.sub(r"\W", "", type(design).__name__.lower(), flags=re.ASCII)
     if pins:
@@ -40,21 +40,28 @@ def write_project(platform: Any, design: Design, folder: Path, pins: str | None 
         if file and (target := name + Path(file).suffix) in plan.files:
             text = constraint_file(file).read_text()
             plan.files[target] += f"\n\n# From podlink's constraints/{file}:\n{text}"
+    folder.mkdir(parents=True, exist_ok=True)
     plan.extract(folder)
     return Project(folder, name, json.loads(plan.files[f"build_{name}.json"])["commands"])
 
 
 def _leave_out(platform: Any, constraints: str) -> None:
     """Keeps ``platform`` from constraining what ``constraints`` does."""
-    named = set(re.findall(r"\w+(?:\[\d+\])?", re.sub(r"#.*", "", constraints)))
+    lines = re.sub(r"#.*", "", constraints).splitlines()
+
+    def named_with(*keywords: str) -> set[str]:
+        words = (set(re.findall(r"\w+(?:\[\d+\])?", line)) for line in lines)
+        return {word for line in words if line.intersection(keywords) for word in line}
+
+    placed = named_with("LOCATE", "set_io", "PACKAGE_PIN")
+    timed = named_with("FREQUENCY", "set_frequency", "create_clock")
     pins, clocks = platform.iter_port_constraints_bits, platform.iter_port_clock_constraints
 
     def other_pins() -> Iterator[Any]:
-        return (pin for pin in pins() if pin[0] not in named)
+        return (pin for pin in pins() if pin[0] not in placed)
 
     def other_clocks() -> Iterator[Any]:
-        oscillator = f"{platform.default_clk}_0__"
-        return (clock for clock in clocks() if not clock[0].name.startswith(oscillator))
+        return (clock for clock in clocks() if clock[0].name not in timed)
 
     platform.iter_port_constraints_bits = other_pins
     platform.iter_port_clock_constraints = other_clocks

@@ -1,7 +1,10 @@
 """The designs `selftest` and `link`, simulated as they are built."""
 
+from pathlib import Path
+
 import cocotb
 import pytest
+from cocotb.simtime import get_sim_time
 from cocotb.triggers import Timer
 
 from podlink_sim.cocotb import bench_parameters
@@ -35,11 +38,13 @@ async def fails(board, fault, cause, microseconds):
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")
 async def selftest_passes(dut):
+    start = get_sim_time("ps")
     board = await powered(dut)
     assert board.lit() == {"link"}
     word, totals = await verdict(board)
     assert word == "PASS"
     assert totals["packets"] > 1000
+    Path("totals.txt").write_text(f"{totals} after {get_sim_time('ps') - start} ps")
     assert board.lit() == {"passed", "link"}
 
 

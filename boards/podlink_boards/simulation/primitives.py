@@ -137,6 +137,7 @@ MODELS: dict[str, Model] = {
     "SB_IO": _ice40_io,
     "SB_GB_IO": _ice40_io,
     "SB_PLL40_CORE": _ice40_pll,
+    "SB_PLL40_PAD": _ice40_pll,
     # ECP5
     "IB": _input,
     "OBZ": _output,

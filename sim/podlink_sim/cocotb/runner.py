@@ -24,7 +24,7 @@ _PARAMETERS = "PODLINK_BENCH_PARAMETERS"
 
 
 def run_bench(
-    component: wiring.Component,
+    component: wiring.Component | Path,
     module: str,
     directory: Path,
     *,
@@ -35,6 +35,8 @@ def run_bench(
     internals: bool = False,
 ) -> None:
     """Runs the cocotb tests of ``module`` on ``component``, in ``directory``.
+
+    ``component`` may also be a Verilog file whose top module is ``dut``.
 
     The bench sees the ports of the exported Verilog, and with ``internals`` every signal under
     ``dut.core`` too. It gets ``parameters`` from :func:`bench_parameters`. ``tests`` is a regular
@@ -48,7 +50,10 @@ def run_bench(
     directory = directory.absolute()
     waves = os.environ.get("WAVES") == "1"
     runtime = verilator.Runtime(optimize=int(optimize), vpi=True, trace=waves)
-    source, _ = write_verilog(component, _TOP, directory)
+    directory.mkdir(parents=True, exist_ok=True)
+    source = component
+    if not isinstance(source, Path):
+        source, _ = write_verilog(source, _TOP, directory)
     (directory / _TOP).unlink(missing_ok=True)
     (directory / _TOP).symlink_to(_build(source.read_text(), runtime, internals))
 

@@ -1,0 +1,140 @@
+"""`podlink build` with Yosys and nextpnr."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from amaranth_boards.icebreaker import ICEBreakerPlatform
+
+from podlink_boards import build as building
+from podlink_boards import toolchain
+from podlink_boards.boards import BOARDS, DESIGNS, find_board
+from podlink_boards.design import DesignConfig
+from podlink_boards.project import Project
+from podlink_flow.errors import RunError
+
+from .bench import FAST_BAUD
+from .test_top import Decimal
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+ICE40 = "ice40_hx8k_b_evn"
+ICE40_SYNC_WORD = bytes.fromhex("7eaa997e")
+
+
+def test_the_ice40_bitstream(podlink, fake_tool, tmp_path):
+    folder = tmp_path / "a b; $c"
+    fake_tool("ICEPROG", f'cp "$2" "{tmp_path}/loaded"')
+    options = ["--set", f"baud={FAST_BAUD}", "-o", folder, "--program", "--json"]
+    status, out, err = podlink("build", "--board", ICE40, *options)
+    assert status == 0, err
+    result = json.loads(out)
+    assert (result["timing_met"], result["programmed"]) == (True, True)
+    assert result["fmax_mhz"] >= result["clocks"]["sync"]["needed_mhz"] >= 50
+    assert min(result["luts"], result["flip_flops"]) > 1000
+    assert result["block_rams"] > 0
+    assert result["bitstream"] == str(folder / "podlink_selftest.bin")
+    bitstream = (folder / "podlink_selftest.bin").read_bytes()
+    assert ICE40_SYNC_WORD in bitstream[:64]
+    assert (tmp_path / "loaded").read_bytes() == bitstream
+
+
+def test_missed_timing_is_status_1_and_is_not_loaded(podlink, fake_tool, monkeypatch, tmp_path):
+    # A small design, on a platform that podlink has no entry for.
+    design = Decimal(DesignConfig(clock_mhz=200))
+    fake_tool("ICEPROG", f'touch "{tmp_path}/loaded"')
+    result = building.build(ICEBreakerPlatform(), tmp_path, design, program=True)
+    assert (result.timing_met, result.programmed) == (False, False)
+    assert result.fmax_mhz < 198 < result.clocks["sync"].needed_mhz
+    assert result.bitstream.exists()
+    assert not (tmp_path / "loaded").exists()
+
+    monkeypatch.setattr(building, "build", lambda *args, **options: result)
+    status, out, _ = podlink("build", "--board", ICE40)
+    assert status == 1
+    assert "Timing is NOT met" in out
+    assert "ns of logic" in out
+
+
+def test_a_design_that_does_not_fit_names_the_resource(podlink, tmp_path):
+    (stale := tmp_path / "podlink_selftest.bin").touch()
+    status, _, err = podlink("build", "--board", ICE40, "--set=buffer_beats=8192", "-o", tmp_path)
+    assert status == 1
+    assert re.search(r"does not fit: it needs \d+ block RAMs, and iCE40HX8K has 32", err)
+    assert not stale.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "name a board with --board"),
+        (["--board", "ulx3s"], "no board 'ulx3s'; the nearest is 'ulx3s_85f'"),
+        (["--board", ICE40, "--design", "selftst"], "the nearest is 'selftest'"),
+        (["--board", ICE40, "--design", "node"], "needs a resource 'eth_rgmii'"),
+        (["--board", ICE40, "--set", "port=3"], "no parameter 'port'; the nearest is 'ports'"),
+        (["--board", ICE40, "--set", "ports=99"], "ports must be a whole number from 2 to 16"),
+        (["--board", ICE40, "--set", "baud=11000000"], "baud must divide the clock to within 2%"),
+        (["--board", ICE40, "--set", "clock_mhz=400"], "PLL cannot make 400 MHz from the board's"),
+        (["--board", ICE40, "--seed", "0"], "seed must be a whole number"),
+        (["--board", ICE40, "-o", "file"], "file: File exists"),
+    ],
+)
+def test_bad_input_is_status_2(podlink, monkeypatch, tmp_path, arguments, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    status, out, err = podlink("build", *arguments)
+    assert (status, out) == (2, "")
+    assert words in err
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_a_missing_programmer_is_named_before_the_build(podlink, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENFPGALOADER", str(tmp_path / "none"))
+    options = ["--design", "selftest", "--program", "-o", tmp_path / "out"]
+    status, _, err = podlink("build", "--board", "ulx3s_85f", *options)
+    assert status == 1
+    assert "openFPGALoader is not installed" in err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_missing_nextpnr_is_named_before_synthesis(podlink, monkeypatch, tmp_path):
+    monkeypatch.setattr(toolchain, "find_spec", lambda package: None)
+    status, _, err = podlink("build", "--board", ICE40, "-o", tmp_path)
+    assert status == 1
+    assert "nextpnr-ice40 is not installed" in err
+    assert not (tmp_path / "yosys.log").exists()
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_a_failing_programmer_is_named_and_prints_to_stderr(name, fake_tool, capfd, tmp_path):
+    board = find_board(name)
+    fake_tool(board.programmer.upper(), "echo no cable; exit 3")
+    for suffix in (".bin", ".bit", ".svf", "-openocd.cfg"):
+        (tmp_path / f"top{suffix}").touch()
+    with pytest.raises(RunError, match=f"{board.programmer.lower()} failed with status 3"):
+        building._program(Project(tmp_path, "top", []), board.platform())
+    assert capfd.readouterr() == ("", "no cable\n")
+
+
+def test_the_list_has_every_board_design_and_parameter(podlink):
+    status, out, _ = podlink("build", "--list", "--json")
+    listing = json.loads(out)
+    assert (status, set(listing["boards"]), set(listing["designs"])) == (0, {*BOARDS}, {*DESIGNS})
+    for design in listing["designs"].values():
+        assert design["parameters"]["clock_mhz"]["default"] == 50
+        assert all(parameter["meaning"] for parameter in design["parameters"].values())
+    out = podlink("build", "--list", "--board", ICE40)[1]
+    assert "buffer_beats=256" in out
+    assert "ulx3s" not in out
+
+
+@pytest.mark.parametrize("board", ["ulx3s_85f", "ecpix5_85"])
+def test_a_plugins_scheduler_reaches_the_default_design(podlink, monkeypatch, tmp_path, board):
+    def stop(platform, design, *_):
+        raise RunError(f"{type(design).__name__} with {design.config.port.scheduler}")
+
+    monkeypatch.setattr(building, "write_project", stop)
+    options = ["build", "--board", board, "--set", "scheduler=lowest-first", "-o", tmp_path]
+    assert podlink(*options)[0] == 2
+    err = podlink(*options, "--plugin", EXAMPLES / "lowest_first.py")[2]
+    assert f"{BOARDS[board].designs[0].title()} with lowest-first" in err
