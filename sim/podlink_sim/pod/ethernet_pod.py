@@ -22,11 +22,10 @@ _MAC_CONTROL = b"\x88\x08"
 
 def port_config(scenario: Scenario) -> SuetPortConfig:
     """The config of each XPU's port."""
-    slots = next((n for n in (256, 512) if scenario.workload.outstanding <= n), 1024)
     return SuetPortConfig(
         width=scenario.pod.width,
         peers=PEERS,
-        request_slots=slots,
+        request_slots=scenario.request_slots,
         buffer_bytes=scenario.switch.buffer_bytes,
         peer_buffer_bytes=scenario.switch.buffer_bytes,
         max_commands=scenario.transport.max_commands,

@@ -106,8 +106,10 @@ def _verdict(result: Result) -> str:
     failure = f"FAILED: {result.failed:,} transactions ended with an error, with 0 mismatches"
     if result.scenario.outage.xpu is not None:
         return f"{failure}; the scenario has an outage"
-    if result.counters.get("drop_denied"):
+    if result.counters.get("drop_denied_request"):
         return f"{failure}; the switch denies routes between virtual pods"
+    if result.link_replays:
+        return f"{failure}; replays could not keep up with the bit errors"
     return failure + "; nothing resends a lost packet" * bool(result.bit_errors or result.drops)
 
 

@@ -101,6 +101,7 @@ class Scenario:
         for key, rule in RULES.items():
             rule.check(key, self[key], ignored=key in self.fabric.ignores)
         self._check_line_rate()
+        self._check_fabric()
         self._check_workload()
         self._check_outage()
 
@@ -118,6 +119,16 @@ class Scenario:
         xpus = self.pod.xpus
         few = {"pair": range(1), "exchange": range(2), "incast": range(1, xpus)}
         return few.get(self.workload.pattern, range(xpus))
+
+    @property
+    def request_slots(self) -> int:
+        """Of each endpoint: one of a few sizes, so that a sweep compiles few cores."""
+        return next((n for n in (256, 512) if self.workload.outstanding <= n), 1024)
+
+    @property
+    def wire_bytes(self) -> float:
+        """What a wire holds at the line rate, as the mean of a link's two directions."""
+        return (self.link.delay_ns + self.switch.extra_latency_ns / 2) * self.link.gbps / 8
 
     @property
     def ignored(self) -> list[str]:
@@ -146,6 +157,19 @@ class Scenario:
                 f"link.gbps must be at least {least:.10g} at {clock:.10g} MHz, not {gbps:.10g}"
             )
             raise BadKeyError(problem, "link.gbps", "pod.clock_mhz")
+
+    def _check_fabric(self) -> None:
+        fabric, xpus, pods = self.fabric, self.pod.xpus, self.switch.virtual_pods
+        if self.wire_bytes > fabric.most_wire_bytes:
+            raise BadKeyError(
+                f"link.delay_ns plus half of switch.extra_latency_ns must be at most "
+                f"{8 * fabric.most_wire_bytes / self.link.gbps:.10g} for {self.pod.fabric} at "
+                f"{self.link.gbps:.10g} Gb/s, not {8 * self.wire_bytes / self.link.gbps:.10g}",
+                *("link.delay_ns", "switch.extra_latency_ns", "link.gbps"),
+            )
+        if pods > xpus and "switch.virtual_pods" not in fabric.ignores:
+            problem = f"switch.virtual_pods must be from 1 to {xpus} in this pod, not {pods}"
+            raise BadKeyError(problem, "switch.virtual_pods")
 
     def _check_workload(self) -> None:
         workload = self.workload

@@ -1,11 +1,13 @@
-// Stands for management software: gives a core a list of words, such as its routes, after reset.
+// These stand for management software, which writes to a stream of a core.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 
 #include "agent.h"
 #include "transaction_port.h"
 
+// Gives a core some beats, such as its routes, before the workload starts.
 class Loader : public Agent {
 public:
     // `fields` names pins of `stream`, and `values` has one for each of them, beat after beat.
@@ -15,18 +17,52 @@ public:
         for (const std::string& value : line.list("values")) values.push_back(std::stoull(value));
     }
 
-    void step() override {
-        port.valid.set(!values.empty());
-        if (values.empty()) return;
-        for (size_t n = 0; n < fields.size(); n++) fields[n].set(values[n]);
-        if (ready.get()) values.erase(values.begin(), values.begin() + fields.size());
-    }
+    void step() override { offer(true); }
+    bool prepares() const override { return !values.empty(); }
 
-    bool prepares() const override { return port.valid.get() || !values.empty(); }
+protected:
+    // Returns whether a beat is taken.
+    bool offer(bool due) {
+        port.valid.set(due && !values.empty());
+        if (!port.valid.get()) return false;
+        for (size_t n = 0; n < fields.size(); n++) fields[n].set(values[n]);
+        if (!ready.get()) return false;
+        values.erase(values.begin(), values.begin() + fields.size());
+        return true;
+    }
 
 private:
     const StreamPins port;
     const Pin ready;
     std::vector<Pin> fields;
     std::deque<uint64_t> values;
+};
+
+// Gives them once the pins `up` are high, from the workload's `cycle` on, and `spacing` apart.
+class LateLoader : public Loader {
+public:
+    LateLoader(const Run& run, const Circuit& circuit, const Line& line)
+        : Loader(circuit, line),
+          run(run),
+          spacing(line.integer("spacing")),
+          next(line.integer("cycle")) {
+        for (const std::string& name : line.list("up")) ups.push_back(circuit.pin(name));
+    }
+
+    void step() override {
+        const bool up = std::all_of(ups.begin(), ups.end(), [](Pin pin) { return pin.get(); });
+        due |= up && run.started() && run.now() >= next;
+        if (!offer(due)) return;
+        due = false;
+        next = run.now() + spacing;
+    }
+
+    bool prepares() const override { return false; }
+
+private:
+    const Run& run;
+    const int64_t spacing;
+    int64_t next;
+    std::vector<Pin> ups;
+    bool due = false;
 };

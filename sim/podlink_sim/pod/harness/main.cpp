@@ -17,6 +17,7 @@ std::unique_ptr<Agent> make_agent(Run& run, const Circuit& circuit, const Line& 
     if (line.kind == "ualink_wire") return std::make_unique<UalinkWire>(run, circuit, line);
     if (line.kind == "flit_tap") return std::make_unique<FlitTap>(run, circuit, line);
     if (line.kind == "loader") return std::make_unique<Loader>(circuit, line);
+    if (line.kind == "late_loader") return std::make_unique<LateLoader>(run, circuit, line);
     throw std::runtime_error("the netlist has a line of unknown kind, " + line.kind);
 }
 

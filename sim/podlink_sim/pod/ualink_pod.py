@@ -1,0 +1,131 @@
+"""The UALink pod: an endpoint for each XPU, round one UALink switch."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from podlink.ualink import UalinkEndpoint, UalinkEndpointConfig, UalinkSwitch, UalinkSwitchConfig
+from podlink_sim.ualink_dump import dump_lines
+
+from .pod import Pod, cable, line
+from .records import Table, rows
+from .scenario import Scenario
+from .simulate import Observed
+from .timing import Timing
+from .ualink_timing import BEAT_BYTES, LinkTiming
+
+IDS = 16
+"""The same in every pod, so that pods of any size share their compiled parts."""
+
+_NOTICE_CYCLES = 64  # more than the cores take to see that a link is down
+
+
+def sizes(scenario: Scenario) -> dict[str, int]:
+    """The parameters that both ends of a link share."""
+    beats = scenario.switch.buffer_bytes // BEAT_BYTES
+    return {
+        "command_credits": beats,
+        "data_credits": beats,
+        "cache_rows": IDS,
+        "replay_flits": LinkTiming(scenario).replay_flits,
+    }
+
+
+def endpoint_config(scenario: Scenario) -> UalinkEndpointConfig:
+    """The config of each XPU's endpoint."""
+    return UalinkEndpointConfig(peers=IDS, request_slots=scenario.request_slots, **sizes(scenario))
+
+
+def switch_config(scenario: Scenario) -> UalinkSwitchConfig:
+    """The config of the switch."""
+    return UalinkSwitchConfig(
+        ports=scenario.pod.xpus,
+        table_entries=IDS,
+        buffer_beats=scenario.switch.buffer_bytes // BEAT_BYTES,
+        **sizes(scenario),
+    )
+
+
+def build_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
+    """The pod of ``scenario``, whose XPUs together have up to ``in_flight`` transactions open."""
+    xpus, timing = range(scenario.pod.xpus), LinkTiming(scenario)
+    timeout = timing.timeout(in_flight)
+    endpoints = {f"xpu{n}": UalinkEndpoint(endpoint_config(scenario)) for n in xpus}
+    ties = {"switch.check_sources": 1}
+    for n in xpus:
+        ties |= {f"xpu{n}.xpu": n, f"xpu{n}.timeout": timeout}
+        ties[f"xpu{n}.settings_replay_limit"] = timing.replay_limit
+        ties[f"switch.dl_settings{n:02}_replay_limit"] = timing.replay_limit
+        for kind in ("requests", "responses"):
+            ties[f"xpu{n}.tl_settings_compress_{kind}"] = 1
+            ties[f"switch.compress_{kind}{n:02}"] = 1
+    return Pod(
+        components={**endpoints, "switch": UalinkSwitch(switch_config(scenario))},
+        ties=ties,
+        wires=[wire for n in xpus for wire in _wires(scenario, n)],
+        agents=[_routes(scenario), *_resumes(scenario, timeout), *(_taps(xpus) if capture else ())],
+        up=[pin for n in xpus for pin in (f"xpu{n}.up", f"switch.up{n:02}")],
+        timeout=timeout,
+    )
+
+
+def _wires(scenario: Scenario, n: int) -> Iterator[str]:
+    """Both directions of an XPU's link. A slower switch is a longer way in."""
+    inward = cable(scenario, n, f"xpu{n}.m", scenario.switch.extra_latency_ns)
+    yield line("ualink_wire", **inward, sink=f"switch.s{n:02}", no_signal=f"switch.rs{n:02}_fault")
+    outward = cable(scenario, n, f"switch.m{n:02}")
+    yield line("ualink_wire", **outward, sink=f"xpu{n}.s", no_signal=f"xpu{n}.rs_fault")
+
+
+def _routes(scenario: Scenario) -> str:
+    """XPU n is at port n, and only its own virtual pod may reach it."""
+    xpus = scenario.pod.xpus
+    pod_of = [n * scenario.switch.virtual_pods // xpus for n in range(xpus)]
+    allow = [sum(1 << n for n in range(xpus) if pod_of[n] == pod) for pod in pod_of]
+    routes = (f"{n},{n},{allow[n]}" for n in range(xpus))
+    return line("loader", stream="switch.s_route", fields="id,port,allow", values=",".join(routes))
+
+
+def _resumes(scenario: Scenario, timeout: int) -> Iterator[str]:
+    """Lifts every isolation once a link is back, and again when all that it lost has timed out."""
+    keys = scenario.outage
+    if keys.xpu is None or keys.up_ns is None:
+        return
+    down, up = Timing(scenario).outage
+    for n in range(scenario.pod.xpus):
+        yield line(
+            "late_loader",
+            stream=f"xpu{n}.s_resume",
+            fields="all,reclaim",
+            values="1,0,1,1",  # by the second, no old response can be under way
+            cycle=max(up, down + _NOTICE_CYCLES),
+            up=f"xpu{keys.xpu}.tl_status_running,switch.up{keys.xpu:02}",
+            spacing=timeout + scenario.request_slots + _NOTICE_CYCLES,
+        )
+
+
+def _taps(xpus: range) -> Iterator[str]:
+    for n in xpus:
+        yield line("flit_tap", number=2 * n, dl=f"xpu{n}_dl")
+        yield line("flit_tap", number=2 * n + 1, dl=f"switch_dl{n}")
+
+
+def write_capture(path: Path, scenario: Scenario, observed: Observed) -> None:
+    """Writes the TL flits of each link, one direction after the other."""
+    with path.open("w") as file:
+        for tap in range(2 * scenario.pod.xpus):
+            ends = [f"XPU {tap // 2}", "the switch"]
+            print(f"# from {ends[tap % 2]} to {ends[1 - tap % 2]}", file=file)
+            own = np.flatnonzero(observed.flits["tap"] == tap)
+            lines = dump_lines(_flits(observed, own), row=("dst", "src")[tap % 2])
+            file.writelines(f"{text}\n" for text in lines)
+            print(file=file)
+
+
+def _flits(observed: Observed, order: Table) -> Iterator[tuple[int, bytes | None, int]]:
+    start = observed.summary.totals["start"]
+    for count, (cycle, data, _, marks, first) in enumerate(rows(observed.flits, order)):
+        if first and count:
+            yield cycle - start, None, 0
+        yield cycle - start, observed.seen(data, BEAT_BYTES), marks
