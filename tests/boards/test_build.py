@@ -13,13 +13,53 @@ from podlink_boards.boards import BOARDS, DESIGNS, find_board
 from podlink_boards.design import DesignConfig
 from podlink_boards.project import Project
 from podlink_flow.errors import RunError
+from podlink_sim.cocotb import run_bench
 
-from .bench import FAST_BAUD
+from . import test_designs
+from .bench import FAST_BAUD, run_top, simulated
 from .test_top import Decimal
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ICE40 = "ice40_hx8k_b_evn"
 ICE40_SYNC_WORD = bytes.fromhex("7eaa997e")
+
+PLAIN_PADS = """
+module SB_IO #(parameter PIN_TYPE = 0, PULLUP = 0, IO_STANDARD = "")
+    (inout PACKAGE_PIN, input OUTPUT_ENABLE, D_OUT_0, output D_IN_0);
+  if (PIN_TYPE[5:2]) assign PACKAGE_PIN = D_OUT_0 & OUTPUT_ENABLE;
+  else assign D_IN_0 = PACKAGE_PIN;
+endmodule
+"""
+
+
+def netlist_for_simulation(folder, pins):
+    """The netlist that nextpnr read, on Yosys' models of its cells, with a bench's ports."""
+    (folder / "pads.v").write_text(PLAIN_PADS)
+    renames = {"pll_LOCK": "pll_locked", "pll_PLLOUTGLOBAL": "pll_sync", **pins}
+    script = [
+        "read_json podlink_selftest.json",
+        "rename podlink_selftest dut",
+        "cd dut",
+        "rename -hide w:*",
+        "expose -evert -sep _ t:SB_PLL40_CORE",
+        *(f"rename {old} {new}" for old, new in renames.items()),
+        "delete t:SB_GB_IO",
+        "techmap -map pads.v",
+        "cd",
+        "delete =A:blackbox =A:whitebox",
+        "read_verilog -defer -D NO_ICE40_DEFAULT_ASSIGNMENTS +/ice40/cells_sim.v",
+        "hierarchy -top dut",
+        "proc; flatten -wb; rename -hide w:*",
+        "opt_expr; opt_clean -purge; memory_collect",
+        "hierarchy -top dut -purge_lib",
+        "write_verilog -noattr netlist.v",
+    ]
+    toolchain.yosys(script, folder)
+    netlist = folder / "netlist.v"
+    text = re.sub(r"inout (uart_rx|clk)", r"input \1", netlist.read_text())
+    text = re.sub(r"'hx+", "'h0", text)  # an idle RAM port has an address of X
+    netlist.write_text(text.replace("inout ", "output "))
+    return netlist
 
 
 def test_the_ice40_bitstream(podlink, fake_tool, tmp_path):
@@ -37,6 +77,19 @@ def test_the_ice40_bitstream(podlink, fake_tool, tmp_path):
     bitstream = (folder / "podlink_selftest.bin").read_bytes()
     assert ICE40_SYNC_WORD in bitstream[:64]
     assert (tmp_path / "loaded").read_bytes() == bitstream
+
+
+@pytest.mark.slow
+def test_the_gates_print_what_the_rtl_prints_in_the_same_cycle(tmp_path):
+    folder = building.build(ICE40, tmp_path / "build", settings={"baud": FAST_BAUD}).directory
+    top, bench = simulated(ICE40, "selftest", faults=test_designs.SELFTEST_FAULTS), test_designs
+    pins = {f"uart_0__{n}__io": f"uart_{n}" for n in ("rx", "tx")}
+    pins |= {f"led_{n}__io": f"led_{n}" for n in range(4)}
+    gates, rtl, only = tmp_path / "gates", tmp_path / "rtl", "selftest_passes"
+    netlist = netlist_for_simulation(folder, pins)
+    run_bench(netlist, bench.__name__, gates, parameters=top.pinout, tests=only)
+    run_top(top, bench.__name__, rtl, tests=only)
+    assert (gates / "totals.txt").read_text() == (rtl / "totals.txt").read_text()
 
 
 def test_missed_timing_is_status_1_and_is_not_loaded(podlink, fake_tool, monkeypatch, tmp_path):
