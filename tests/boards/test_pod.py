@@ -75,7 +75,7 @@ async def a_stuck_bit_in_a_cable_fails_a_measurement(dut):
     status, result = await podlink_measure(board.terminal, "--count", 20)
     assert (status, result["ok"], board.lit()) == (1, False, {"failed", "link"})
     assert "UNDELIVERABLE" in result["error"]
-    assert result["counters"]["port2"]["drop_damaged"] > 0
+    assert result["counters"]["port2"]["bad_fcs"] > 0
 
 
 @pytest.mark.parametrize(

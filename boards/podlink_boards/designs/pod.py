@@ -22,7 +22,7 @@ _ACK_BYTES = 64
 _FCS_STAGES = 2  # the fewest, and so the smallest
 
 # The counters that the console shows, and how many of their bits. The rest are optimised away.
-_PORT_COUNTERS = {"requests_sent": 24, "drop_damaged": 8, "failed_by_timeout": 8}
+_PORT_COUNTERS = {"requests_sent": 24, "bad_fcs": 8, "failed_by_timeout": 8}
 _MEMORY_COUNTERS = {"served": 24}
 _SWITCH_COUNTERS = {"bad_fcs": 8, "drop_overflow": 8}
 
