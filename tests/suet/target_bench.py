@@ -167,7 +167,7 @@ def bad_frames(bench):
         (replace(good, payload=body + bytes(4)), False, damaged),
         (replace(good, header=replace(good.header, flow_label=1)), False, damaged),
         (replace(good, payload=b"\x7b"), False, damaged),
-        (seal(replace(good, payload=body + bytes(9000))), False, ["drop_damaged"]),
+        (seal(replace(good, payload=body.ljust(8189, b"\0"))), False, ["drop_damaged"]),
         (seal(replace(good, payload=body[:-1])), False, malformed),
         (seal(replace(good, payload=body[:108])), False, malformed),
         (seal(replace(good, payload=seventeen)), False, malformed),
@@ -204,6 +204,22 @@ async def a_bad_packet_runs_nothing_and_harms_no_neighbour(dut, stall):
         bytes([n]) for n in range(len(cases) + 1)
     ]
     assert bench.faults() == expected
+
+
+@check
+async def the_largest_packet_waits_for_room_and_overwrites_nothing(dut):
+    bench = await Bench.start(dut)
+    bench.target.requests.stall = 1.0
+    stores = [bench.store(0x100 * n + n, random.randbytes(256 - n)) for n in range(6)]
+    bench.deliver(request_packet(0, *stores[:3]))
+    padded = bench.frame(request_packet(1, *stores[3:], ar=1))
+    bench.deliver(seal(replace(padded, payload=padded.payload[:-4].ljust(8188, b"\0"))))
+    await bench.wait(8192 // bench.config.lanes + 150)
+    bench.target.requests.stall = 0.5
+    while (await bench.sent()).cack_psn != 1:
+        pass
+    assert [each.data for each in bench.target.served] == [each.data for each in stores]
+    assert bench.faults() == {}
 
 
 @check

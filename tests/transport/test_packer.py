@@ -165,7 +165,7 @@ async def a_lone_command_waits_for_no_other(dut):
     await ClockCycles(dut.clk, 1)
     pushed = bench.cycle
     await bench.drain()
-    assert bench.packets == [(0, 1, [0], pushed + 6)]
+    assert bench.packets == [(0, 1, [0], pushed + 7)]
 
 
 @check

@@ -58,6 +58,7 @@ class Crc(wiring.Component):
     A partial last beat is filled with zeros, and ``spare`` says how many bytes that took. They are
     then taken back out of the CRC, unless ``unwind`` is false. ``prefix`` holds ``prefix_bytes``
     that enter the CRC ahead of a first beat. ``carry`` has any shape, and rides beside its beat.
+    If every packet's length is a multiple of ``granule``, a power of two, that saves logic.
 
     Latency: ``latency`` cycles, from 1 to :func:`full_latency`. Throughput: 1 beat per cycle.
     ``o.ready`` passes through to ``i.ready``. Reset: beats under way are lost.
@@ -75,12 +76,13 @@ class Crc(wiring.Component):
         unwind: bool = True,
         prefix_bytes: int = 0,
         carry: Any = 1,
+        granule: int = 1,
     ) -> None:
         _check_width(width)
         if not algorithm.polynomial & 1:
             raise ValueError(f"polynomial must be odd, not {algorithm.polynomial:#x}")
         self.algorithm, self.lanes, self.prefix_bytes = algorithm, width // 8, prefix_bytes
-        self.latency = latency
+        self.latency, self.granule = latency, granule
         check_range(self, "latency", 1, full_latency(width, unwind=unwind))
 
         # Share out the registers, apart from the accumulator, between its two sides.
@@ -131,7 +133,7 @@ class Crc(wiring.Component):
         return m
 
     def _count_spare(self, m: Module, pipe: _Pipeline) -> None:
-        spare_lanes = range(self.lanes)[::-1]
+        spare_lanes = [spare & -self.granule for spare in reversed(range(self.lanes))]
         pipe.values["spare"] = multiply(
             m, spare_lanes, pipe.values.pop("top_lane"), index_bits(self.lanes)
         )

@@ -49,15 +49,15 @@ class _TrailerStage(wiring.Component):
         m.d.comb += beat.eq(self.i.payload.as_value()[: self._beat.size])
         return beat
 
-    def _generator(self, m: Module, beat: Any, latency: int, *, unwind: bool = True) -> Crc:
+    def _generator(self, m: Module, beat: Any, latency: int, **options: Any) -> Crc:
         """A generator that is fed ``beat`` and carries it along. The caller shakes hands."""
         m.submodules.crc = crc = Crc(
             self.algorithm,
             self.width,
             latency=latency,
-            unwind=unwind,
             prefix_bytes=self.prefix_bytes,
             carry=self._beat,
+            **options,
         )
         m.d.comb += [crc.i.p[name].eq(beat[name]) for name in ("data", "keep", "last")]
         m.d.comb += crc.i.p.carry.eq(beat)
@@ -72,6 +72,7 @@ class CrcAppender(_TrailerStage):
     The CRC of a ``bad`` packet is XORed with ``poison``; the mark stays. With ``prefix_bytes``,
     ``i`` has a sideband field ``prefix``, byte 0 lowest, that the CRC covers first and that is not
     sent. ``running`` is the CRC through the beat on ``o``, for a user who must end a packet early.
+    ``granule`` is as for :class:`Crc`, and counts after the padding.
 
     Latency: ``latency`` cycles for every beat. Throughput: 1 beat of ``o`` per cycle; ``i`` waits
     while padding or the trailer takes a beat of its own. ``o.ready`` passes through to ``i.ready``.
@@ -91,15 +92,16 @@ class CrcAppender(_TrailerStage):
         prefix_bytes: int = 0,
         sideband: Mapping[str, Any] | None = None,
         latency: int = 3,
+        granule: int = 1,
     ) -> None:
-        self.min_bytes, self.latency = min_bytes, latency
+        self.min_bytes, self.latency, self.granule = min_bytes, latency, granule
         outputs = {"running": Out(algorithm.crc_width)}
         super().__init__(algorithm, width, big_endian, poison, prefix_bytes, sideband, outputs)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         beat = view(self._beat)
-        crc = self._generator(m, beat, self.latency)
+        crc = self._generator(m, beat, self.latency, granule=self.granule)
         self._pad(m, beat, crc.i)
         self._append(m, crc.o)
         return m

@@ -21,7 +21,7 @@ class Fifo(wiring.Component):
     all that are not committed. Both include the entry of their own cycle.
 
     With ``registered``, ``o.payload`` comes from flip-flops and not from the RAM, whose output is
-    slow. That takes no extra cycle. ``block`` is as for :class:`Ram`.
+    slow. That takes no extra cycle. ``block`` and ``lut`` are as for :class:`Ram`.
 
     Latency: ``latency`` cycles from the write or the commit: 1, or 2 to save the RAM's bypass.
     Throughput: 1 entry per cycle, if ``depth`` is more than ``latency``.
@@ -43,8 +43,9 @@ class Fifo(wiring.Component):
         registered: bool = False,
         latency: int = 1,
         block: bool = False,
+        lut: bool = False,
     ) -> None:
-        self.latency, self.block = latency, block
+        self.latency, self.block, self.lut = latency, block, lut
         check_range(self, "latency", 1, 2)
         if registered and (staged or latency != 1):
             raise ValueError("a registered FIFO is not staged, and has a latency of 1")
@@ -58,7 +59,7 @@ class Fifo(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.ram = ram = Ram(
-            self.shape, self.depth, transparent=self.latency == 1, block=self.block
+            self.shape, self.depth, transparent=self.latency == 1, block=self.block, lut=self.lut
         )
         push, pop = fire(self.i), fire(self.o)
 

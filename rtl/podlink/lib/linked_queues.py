@@ -61,9 +61,7 @@ class LinkedQueues(wiring.Component):
         front_row = data.StructLayout({"head": slot, "has_head": 1, "popped": total})
         m.submodules.backs = backs = Table(back_row, self.queues, readers=2)
         m.submodules.fronts = fronts = Table(front_row, self.queues, readers=2)
-        m.submodules.links = links = Ram(
-            slot, self.slots, transparent=True, block=self.slots > SHALLOW
-        )
+        m.submodules.links = links = Ram(slot, self.slots, block=self.slots > SHALLOW)
         m.submodules.entries = entries = Ram(self.shape, self.slots)
         m.d.comb += self.ready.eq(backs.ready)
         self._append(m, backs, fronts, links, entries)
@@ -101,7 +99,11 @@ class LinkedQueues(wiring.Component):
         m.d.comb += [table.read[1].addr.eq(queue) for table in (backs, fronts)]
         back, front = backs.read[1].data, fronts.read[1].data
 
-        pop, successor = fire(self.front), links.read[0].data
+        # The link that is being read may have been written in the same cycle.
+        just_linked = Signal()
+        linked = Signal.like(links.write.data, reset_less=True)
+        m.d.sync += linked.eq(links.write.data)
+        pop, successor = fire(self.front), Mux(just_linked, linked, links.read[0].data)
         head = Mux(front.has_head, front.head, back.first)
         upcoming = Mux(pop, successor, head)
         m.d.comb += [
@@ -124,6 +126,7 @@ class LinkedQueues(wiring.Component):
         m.d.sync += [
             growing.eq(self.push.valid & (self.push.p.queue == queue)),
             has_front.eq(self.ready & ~self.open.valid & ~Mux(pop, self.alone, none)),
+            just_linked.eq(growing & Mux(pop, two, one)),
             self.alone.eq(Mux(pop == growing, one, Mux(pop, two, none))),
         ]
         m.d.comb += self.front.valid.eq(has_front & ~(growing & self.alone))

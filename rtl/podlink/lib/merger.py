@@ -5,9 +5,8 @@ from typing import Any
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
 
-from .bits import low_ones, named, view
+from .bits import at_most, low_ones, named, view
 from .lanes import lanes_between, mirror, permute, steering
 from .stream import SkidBuffer, Stream, fire, packets, stalled
 
@@ -32,13 +31,13 @@ class Merger(wiring.Component):
         self.capacity = 2 * self.lanes + self.head_bytes
         self._carried = {
             "data": width,
-            "log_element": 2,  # reverse the bytes of each aligned element of data
             "last": 1,
             "sideband": sideband,  # the same for every piece of a packet
         }
         piece = {
             "lane": range(self.lanes),  # the first byte of data to append
             "count": range(self.lanes + 1),
+            "log_element": 2,  # reverse the bytes of each aligned element of data
             "round": 1,  # then append zeros up to a whole word
         }
         if head_words:
@@ -56,7 +55,9 @@ class Merger(wiring.Component):
         """Works out where each piece lands, counting from the start of the beat that it joins."""
         lane, position = range(self.lanes), range(self.capacity + 1)
         places = dict.fromkeys(("data_start", "data_end", "end"), position)
-        layout = data.StructLayout(self._carried | places | {"start": lane, "turn": lane})
+        layout = data.StructLayout(
+            self._carried | places | {"start": lane, "switches": self.lanes - 1}
+        )
         m.submodules.placed = placed = SkidBuffer(layout)
         piece, place = self.i.payload, placed.i.payload
 
@@ -64,6 +65,8 @@ class Merger(wiring.Component):
         data_start = named(m, start + piece.head_bytes if self.head_bytes else start)
         data_end = named(m, data_start + piece.count)
         end = Mux(piece.round, (data_end + WORD_BYTES - 1) & -WORD_BYTES, data_end)
+        turn = named(m, (piece.lane - data_start)[: len(start)])
+        flip = named(m, mirror(piece.log_element))
         m.d.comb += [
             placed.i.valid.eq(self.i.valid),
             self.i.ready.eq(placed.i.ready),
@@ -72,7 +75,7 @@ class Merger(wiring.Component):
             place.data_start.eq(data_start),
             place.data_end.eq(data_end),
             place.end.eq(end),
-            place.turn.eq(piece.lane - data_start),
+            place.switches.eq(steering(self.lanes, lambda lane: (lane + turn) ^ flip)),
         ]
         with m.If(fire(self.i)):
             m.d.sync += start.eq(Mux(piece.last, 0, end))
@@ -84,28 +87,37 @@ class Merger(wiring.Component):
         sideband = view(piece.sideband.shape(), reset_less=True)
         fill = Signal(range(self.capacity + 1))
         closed = Signal()  # `held` has the packet's last byte
-        whole_beats = fill[exact_log2(lanes) :]
+        last = Signal()  # and no more than a beat
+        has_room = Signal(init=1)  # a piece goes in once less than a beat will remain
+        enters = source.valid & has_room
         m.d.comb += [
-            self.o.valid.eq(closed | (whole_beats != 0)),
             self.o.p.data.eq(Cat(held[:lanes])),
             self.o.p.keep.eq(low_ones(fill, lanes)),
-            self.o.p.last.eq(closed & ((whole_beats == 0) | (fill == lanes))),
+            self.o.p.last.eq(last),
             self.o.p.sideband.eq(sideband),
+            source.ready.eq(has_room & ~stalled(self.o)),
         ]
 
-        # A piece goes in once less than a beat will remain.
-        has_room = Mux(closed, self.o.p.last, whole_beats[1:] == 0)
-        enters = source.valid & has_room
-        m.d.comb += source.ready.eq(has_room & ~stalled(self.o))
-        with m.If(fire(source)):
-            m.d.sync += [fill.eq(piece.end), closed.eq(piece.last), sideband.eq(piece.sideband)]
-        with m.Elif(fire(self.o) & self.o.p.last):
-            m.d.sync += [fill.eq(0), closed.eq(0)]
-        with m.Elif(fire(self.o)):
-            m.d.sync += whole_beats.eq(whole_beats - 1)
+        def hold(count: Any, gone: int, is_closed: Any) -> list[Any]:
+            """Updates the state for ``count - gone`` bytes."""
+            ends = is_closed & at_most(count, gone + lanes)
+            return [
+                fill.eq(count - gone),
+                closed.eq(is_closed),
+                last.eq(ends),
+                self.o.valid.eq(is_closed | ~at_most(count, gone + lanes - 1)),
+                has_room.eq(Mux(is_closed, ends, at_most(count, gone + 2 * lanes - 1))),
+            ]
 
-        flip = named(m, mirror(piece.log_element))
-        turned = permute(m, piece.data, steering(lanes, lambda lane: (lane + piece.turn) ^ flip))
+        with m.If(~stalled(self.o)):
+            with m.If(enters):
+                m.d.sync += [*hold(piece.end, 0, piece.last), sideband.eq(piece.sideband)]
+            with m.Elif(last):
+                m.d.sync += hold(Const(0, len(fill)), 0, Const(0))
+            with m.Elif(self.o.valid):
+                m.d.sync += hold(fill, lanes, closed)
+
+        turned = permute(m, piece.data, piece.switches)
         is_new, is_data = Signal(self.capacity), Signal(self.capacity)
         head = Signal(8 * self.capacity)
         m.d.comb += [

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from .bits import index_bits
 
 SHALLOW = 64
-"""Tools build a RAM of up to this many words from LUTs, where transparency costs nothing.
+"""Tools build a RAM of up to this many words from LUTs.
 
 A deeper one gets a bypass outside its array, since not every tool is right about a block RAM's.
 """
@@ -23,6 +23,8 @@ class Ram(wiring.Component):
     Latency: ``read[n].data`` follows ``read[n].addr`` by 1 cycle, and holds while ``en`` is low.
     ``en`` is high unless driven. Reading the word that is being written gives undefined data,
     unless the RAM is ``transparent``: then it gives the new word.
+    With ``lut``, a shallow RAM is read behind a registered address. That is transparent without
+    a bypass, but the data is slower, and follows writes even while ``en`` is low.
     With ``lanes``, ``write.en`` has a bit for each of that many equal parts of a word.
     Reset: none. A word is undefined until it is written.
     """
@@ -39,12 +41,14 @@ class Ram(wiring.Component):
         transparent: bool = False,
         lanes: int = 1,
         block: bool = False,
+        lut: bool = False,
     ) -> None:
         if transparent and lanes > 1:
             raise ValueError("a transparent RAM is written in whole words")
         self.width = Shape.cast(shape).width
         self.depth = max(2, depth)
         self.transparent, self.block = transparent, block
+        self.lut = lut and self.depth <= SHALLOW
         addr = Out(index_bits(depth))
         write = wiring.Signature({"en": Out(lanes), "addr": addr, "data": Out(shape)})
         read = wiring.Signature({"en": Out(1, init=1), "addr": addr, "data": In(shape)})
@@ -53,7 +57,7 @@ class Ram(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         see_through = self.transparent and self.depth <= SHALLOW and not self.block
-        attrs = {} if see_through else {"no_rw_check": "1"}
+        attrs = {} if see_through or self.lut else {"no_rw_check": "1"}
         if self.block:
             attrs["ram_style"] = "block"
         m.submodules.array = array = memory.Memory(
@@ -67,6 +71,13 @@ class Ram(wiring.Component):
             write.data.eq(self.write.data),
         ]
         for port in self.read:
+            if self.lut:
+                read = array.read_port(domain="comb")
+                addr = Signal.like(port.addr, reset_less=True)
+                with m.If(port.en):
+                    m.d.sync += addr.eq(port.addr)
+                m.d.comb += [read.addr.eq(addr), port.data.eq(read.data)]
+                continue
             read = array.read_port(transparent_for=[write] if see_through else [])
             m.d.comb += [read.en.eq(port.en), read.addr.eq(port.addr)]
             word = read.data

@@ -13,14 +13,15 @@ class SlotPool(wiring.Component):
     """Offers a free slot's number on ``take``, and gets it back on ``give``, in any order.
 
     Latency: a slot can be taken again 1 cycle after it is given back.
-    Reset: all slots are free at once. A counter deals each out the first time.
+    Reset: all slots are free at once. A counter deals each out the first time, in order.
+    ``block`` is as for :class:`Fifo`.
     """
 
     take: Stream
     give: Stream
 
-    def __init__(self, slots: int) -> None:
-        self.slots = slots
+    def __init__(self, slots: int, *, block: bool = False) -> None:
+        self.slots, self.block = slots, block
         super().__init__(
             {
                 "take": Out(stream.Signature(index_bits(slots))),
@@ -30,7 +31,9 @@ class SlotPool(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.returned = returned = Fifo(index_bits(self.slots), self.slots)
+        m.submodules.returned = returned = Fifo(
+            index_bits(self.slots), self.slots, block=self.block
+        )
         dealt = Signal(range(self.slots + 1))
         dealing = dealt != self.slots
         m.d.comb += [

@@ -33,7 +33,7 @@ class Table(wiring.Component):
 
     def __init__(self, shape: Any, rows: int, *, readers: int = 1) -> None:
         self.rows = rows
-        self.ram = Ram(shape, rows, readers=readers, transparent=True)
+        self.ram = Ram(shape, rows, readers=readers, transparent=True, lut=True)
         row = data.StructLayout({"addr": index_bits(rows), "data": shape})
         super().__init__(
             {

@@ -24,6 +24,7 @@ from .records import (
     reply_layout,
     restart_signature,
 )
+from .wire import PSN_BITS
 
 RIDES_BEFORE_ACK = 15
 """ACK delays for which riding on requests is enough, before an ACK packet repeats the news."""
@@ -84,20 +85,21 @@ class Acknowledger(wiring.Component):
         m = Module()
         config = self.config
         timer = {"peer": config.peer_bits, "since": 16, "news": 16, "rides": 4}
+        ack = {"peer": config.peer_bits, "psn": PSN_BITS, "congested": 1, "retx": 1}
         m.submodules.table = table = Table(Receipt, config.peers, readers=3)
         m.submodules.packets = packets = Fifo(
             accepted_layout(config), config.response_slots, latency=2
         )
-        m.submodules.timers = timers = Fifo(data.StructLayout(timer), config.peers + 1)
-        m.submodules.acks = acks = Fifo(self.urgent.payload.shape(), 16)
+        m.submodules.timers = timers = Fifo(data.StructLayout(timer), config.peers + 1, lut=True)
+        m.submodules.acks = acks = Fifo(data.StructLayout(ack), 16, lut=True)
         share(m, table.read[2], self.receipt)
         load_on_restart(m, self.restart, table, executed=self.restart.p.psn)
         forward(m, self.accepted, packets.i)
-        forward(m, acks.o, self.urgent)
+        self._hurry(m, acks.o)
 
         now = Signal.like(timers.i.p.since)
         m.d.sync += now.eq(now + 1)
-        m.d.comb += [timers.i.p.since.eq(now), acks.i.p.cls.eq(RESPONSES)]
+        m.d.comb += timers.i.p.since.eq(now)
 
         # Packets come first. Timers get the cycles in which a packet's replies pass.
         control = view(ResponseControl, reset_less=True)
@@ -172,9 +174,11 @@ class Acknowledger(wiring.Component):
             new.timing.eq(old.timing),
             timer.p.peer.eq(packet.peer),
             timer.p.news.eq(new.executed),
-            ack.p.control.response.retx.eq(packet.retx),
+            ack.p.retx.eq(packet.retx),
+            ack.p.peer.eq(packet.peer),
+            ack.p.psn.eq(packet.psn),
+            ack.p.congested.eq(congested),
         ]
-        self._describe(m, ack, packet.peer, packet.psn, congested)
         m.d.sync += [
             queued.eq(0),
             control.answer.eq(Mux(has_news, Answer.RESPONSES, Answer.BARE_ACK)),
@@ -218,8 +222,10 @@ class Acknowledger(wiring.Component):
             timers.i.p.peer.eq(timer.peer),
             timers.i.p.news.eq(old.executed),
             timers.i.p.rides.eq(timer.rides + 1),
+            ack.p.peer.eq(timer.peer),
+            ack.p.psn.eq(old.executed - 1),
+            ack.p.congested.eq(old.congested),
         ]
-        self._describe(m, ack, timer.peer, old.executed - 1, old.congested)
         with m.If(~old.owed):
             m.d.comb += new.timing.eq(0)
         with m.Elif(has_ridden & (timer.rides != RIDES_BEFORE_ACK) & timers.i.ready):
@@ -227,11 +233,15 @@ class Acknowledger(wiring.Component):
         with m.Else():
             m.d.comb += [new.timing.eq(0), new.owed.eq(0), new.congested.eq(0), ack.valid.eq(ends)]
 
-    def _describe(self, m: Module, ack: Stream, peer: Any, psn: Any, congested: Any) -> None:
+    def _hurry(self, m: Module, acks: Stream) -> None:
+        """Offers the cumulative ACKs. Each leaves its FIFO a cycle after it is taken."""
+        response = self.urgent.p.control.response
+        m.d.sync += acks.ready.eq(fire(self.urgent))
         m.d.comb += [
-            ack.p.peer.eq(peer),
-            ack.p.control.response.psn.eq(psn),
-            ack.p.control.response.congested.eq(congested),
+            self.urgent.valid.eq(acks.valid & ~acks.ready),
+            self.urgent.p.peer.eq(acks.p.peer),
+            self.urgent.p.cls.eq(RESPONSES),
+            *(response[name].eq(acks.p[name]) for name in ("psn", "congested", "retx")),
         ]
 
     def _dispose(self, m: Module, peer: Signal, control: Any, queued: Signal) -> None:

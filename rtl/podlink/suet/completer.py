@@ -15,6 +15,7 @@ from ..lib.stream import Stream, fire, forward, stalled
 from ..lib.table import Table, lookup_signature, share
 from ..memory.port import Status, response_layout
 from ..transport.packet_store import fetch_signature, fetched_signature
+from .ack_reader import AckReader
 from .config import SuetEndpointConfig
 from .decoders import ResponseUnpacker
 from .delivery import Delivery
@@ -32,7 +33,6 @@ from .records import (
     sent_signature,
 )
 from .watchdog import ROUNDS
-from .wire import PSN_BITS, PacketType
 
 
 class Completer(wiring.Component):
@@ -109,6 +109,8 @@ class Completer(wiring.Component):
         self._now = view(Progress, name="now", reset_less=True)
         self._awaits_responses = Signal(name="awaits_responses")  # they are for a packet in flight
         self._packets_before = Signal(11, name="packets_before", reset_less=True)  # that one
+        self._at_answer = Signal(name="at_answer")  # that packet is the oldest
+        self._is_covered = Signal(name="is_covered")  # the oldest packet, by a cumulative ACK
         self._unread = Signal(name="unread")  # `i` still has entries of this event's packet
 
     def elaborate(self, platform: object) -> Module:
@@ -120,7 +122,7 @@ class Completer(wiring.Component):
             Sent, queues=config.peers, slots=config.request_slots
         )
         m.submodules.delivery = delivery = Delivery(config)
-        m.submodules.withheld = withheld = Fifo(self.withheld.payload.shape(), 8)
+        m.submodules.withheld = withheld = Fifo(self.withheld.payload.shape(), 8, lut=True)
         share(m, table.read[1], self.progress)
         forward(m, self.sent, ledger.push)
         forward(m, delivery.fetch, self.fetch)
@@ -133,6 +135,7 @@ class Completer(wiring.Component):
         serving = Signal(len(events), reset_less=True)
         ack, rider, visit, unsent, restart, refusal = serving
         left = Signal.like(ledger.length, reset_less=True)  # commands that this event may end
+        has_left = Signal()
         m.d.comb += [
             turns.requests.eq(Cat(event.valid for event in events)),
             # News of the old connection must not fail the new one.
@@ -146,7 +149,16 @@ class Completer(wiring.Component):
         with m.If(fire(self.i) & self.i.p.ends_packet):
             m.d.sync += self._unread.eq(0)
 
-        reach, before, in_flight, has_our_ids = self._measure(m, table.read[0].data, rider)
+        m.submodules.reader = reader = AckReader(config)
+        m.d.comb += [
+            reader.arrival.eq(self.arrival.payload),
+            reader.rider.eq(self.rider.p.psn),
+            reader.rode.eq(rider),
+            reader.progress.eq(table.read[0].data),
+            reader.next_psn.eq(self.numbering.data.next_psn),
+            reader.connection.eq(self.connection.data),
+        ]
+
         # The ledger's RAM is slow, so its oldest entry is judged from a copy.
         sent = view(Sent, reset_less=True)
         copied = Signal()
@@ -180,14 +192,17 @@ class Completer(wiring.Component):
                     m.next = "CHOOSE"
 
             with m.State("UPDATE"):
-                m.d.sync += self._awaits_responses.eq(0)
-                is_news = _is_below(reach, in_flight) & (reach[: len(in_flight)] >= now.covered)
+                m.d.sync += [
+                    self._awaits_responses.eq(0),
+                    self._at_answer.eq(0),
+                    self._is_covered.eq((now.covered != 0) | (ack | rider) & reader.meaning.covers),
+                    has_left.eq(left != 0),
+                ]
                 with m.If(ack):
-                    self._on_ack(m, reach, before, in_flight, is_news, has_our_ids)
+                    self._on_ack(m, reader.meaning)
                 with m.If(rider):
                     m.d.comb += self.rider.ready.eq(1)
-                    with m.If(is_news):
-                        m.d.sync += now.covered.eq(reach + 1)
+                    m.d.sync += now.covered.eq(reader.meaning.covered)
                 with m.If(visit):
                     m.d.comb += self.visit.ready.eq(1)
                     self._on_visit(m, left != 0)
@@ -202,11 +217,11 @@ class Completer(wiring.Component):
                 m.d.comb += table.write.en.eq(1)  # so the sender sees a failure at once
                 # A cumulative ACK cannot complete a read, whose data may be still to come.
                 is_read = copied & sent.ticket.has_data
-                allowed = now.failed | self._awaits_responses | (now.covered != 0) & ~is_read
+                allowed = now.failed | self._awaits_responses | self._is_covered & ~is_read
                 with m.If(ended):
-                    m.d.sync += left.eq(left - 1)
+                    m.d.sync += [left.eq(left - 1), has_left.eq(left != 1)]
                     self._account(m, sent, status)
-                with m.Elif(~allowed | (left == 0)):
+                with m.Elif(~allowed | ~has_left):
                     m.d.comb += self.i.ready.eq(self._unread)
                     with m.If(~self._unread):
                         m.d.comb += self.restart.ready.eq(restart)
@@ -235,57 +250,27 @@ class Completer(wiring.Component):
             m.d.comb += verdict.eq(self.refused.payload)
         return m
 
-    def _measure(self, m: Module, old: Any, is_rider: Any) -> tuple[Signal, ...]:
-        """Counts from the oldest packet: to a cumulative ACK, to the packet that is answered, and
-        to the next that will be sent."""
-        header, ids = self.arrival.p.header, self.connection.data
-        reach, before = (Signal(PSN_BITS, name=name) for name in ("reach", "before"))
-        in_flight = Signal.like(old.covered, name="in_flight")
-        has_our_ids = Signal()
-        psn = Cat(Mux(is_rider, self.rider.p.psn, header.psn[:16]), header.psn[16:])
-        cumulative = (psn - old.oldest)[:PSN_BITS]
-        m.d.sync += [
-            reach.eq(Mux(is_rider, cumulative[:16], cumulative)),
-            before.eq(cumulative + Mux(header.type == PacketType.NACK, 0, header.offset)),
-            in_flight.eq(self.numbering.data.next_psn - old.oldest),
-            has_our_ids.eq((header.spdcid == ids.remote_id) & (header.dpdcid == ids.local_id)),
-        ]
-        return reach, before, in_flight, has_our_ids
-
     def _fail(self, m: Module, cause: Any) -> None:
         m.d.sync += self._now.failed.eq(1)
         m.d.comb += cause.eq(~self._now.failed)
 
-    def _on_ack(
-        self, m: Module, reach: Any, before: Any, in_flight: Any, is_news: Any, has_our_ids: Any
-    ) -> None:
-        header, now = self.arrival.p.header, self._now
-        has_responses, is_nack = self.arrival.p.has_chain, header.type == PacketType.NACK
-        m.d.comb += self.arrival.ready.eq(1)
-        m.d.sync += [self._unread.eq(has_responses), self._packets_before.eq(before)]
-
-        # Where the answered packet lies from the first that is not covered, with the news.
-        answered, offset = before[: len(in_flight)], header.offset
-        is_next = Mux(is_news, offset == 1, answered == now.covered)
-        is_beyond = Mux(is_news, ~offset[-1] & offset[1:].any(), answered > now.covered)
-        is_in_flight = _is_below(before, in_flight)
-        with m.If(~has_our_ids):
-            m.d.comb += self._events.drop_ack_ids.eq(1)
-        with m.Elif(is_nack):
-            with m.If(is_in_flight):
-                self._fail(m, self._events.failed_by_nack)
-        with m.Else():
-            with m.If(is_news):
-                m.d.sync += now.covered.eq(reach + 1)
-            with m.If(is_in_flight):
-                with m.If(is_beyond):
-                    self._fail(m, self._events.failed_by_gap)
-                with m.Elif(has_responses):
-                    m.d.sync += self._awaits_responses.eq(1)
-                with m.Elif(is_next):
-                    m.d.sync += now.covered.eq(answered + 1)
-        is_stale = has_our_ids & ~is_in_flight & (is_nack | has_responses)
-        m.d.comb += self._events.drop_stale_ack.eq(is_stale)
+    def _on_ack(self, m: Module, meaning: Any) -> None:
+        m.d.comb += [
+            self.arrival.ready.eq(1),
+            self._events.drop_ack_ids.eq(meaning.wrong_ids),
+            self._events.drop_stale_ack.eq(meaning.stale),
+        ]
+        m.d.sync += [
+            self._now.covered.eq(meaning.covered),
+            self._awaits_responses.eq(meaning.answers),
+            self._packets_before.eq(meaning.packets_before),
+            self._at_answer.eq(meaning.answers & (meaning.packets_before == 0)),
+            self._unread.eq(self.arrival.p.has_chain),
+        ]
+        with m.If(meaning.nacks):
+            self._fail(m, self._events.failed_by_nack)
+        with m.If(meaning.shows_gap):
+            self._fail(m, self._events.failed_by_gap)
 
     def _on_visit(self, m: Module, waits: Any) -> None:
         with m.If(waits & (self._now.age == ROUNDS)):
@@ -298,7 +283,7 @@ class Completer(wiring.Component):
         known = Signal()
         with m.If(self._now.failed):
             m.d.comb += known.eq(1)
-        with m.Elif(self._is_answered()):
+        with m.Elif(self._at_answer):
             # Skip the responses of commands that a cumulative ACK has completed.
             m.d.comb += [
                 self.i.ready.eq(self._unread),
@@ -311,9 +296,6 @@ class Completer(wiring.Component):
             self._fail(m, self._events.failed_by_gap)
         return known
 
-    def _is_answered(self) -> Any:
-        return self._awaits_responses & (self._packets_before == 0)
-
     def _status(self, m: Module, sent: Any) -> Any:
         """The oldest command's status, once its outcome is known."""
         response = self.i.p.entry
@@ -325,7 +307,7 @@ class Completer(wiring.Component):
 
         with m.If(self._now.failed):
             m.d.comb += status.eq(Status.UNDELIVERABLE)
-        with m.Elif(~self._is_answered()):
+        with m.Elif(~self._at_answer):
             m.d.comb += status.eq(Status.OK)
         # One error can stand for the rest of the packet.
         with m.Elif(~self._unread):
@@ -351,9 +333,7 @@ class Completer(wiring.Component):
                 now.oldest.eq(now.oldest + 1),
                 now.covered.eq(now.covered - (now.covered != 0)),
                 self._packets_before.eq(self._packets_before - 1),
-                self._awaits_responses.eq(self._awaits_responses & self._packets_before.any()),
+                self._awaits_responses.eq(self._awaits_responses & ~self._at_answer),
+                self._at_answer.eq(self._awaits_responses & (self._packets_before == 1)),
+                self._is_covered.eq(now.covered[1:].any()),
             ]
-
-
-def _is_below(distance: Signal, limit: Signal) -> Any:
-    return (distance[len(limit) :] == 0) & (distance[: len(limit)] < limit)

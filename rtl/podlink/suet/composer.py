@@ -24,8 +24,9 @@ class Composer(wiring.Component):
 
     ``data`` belongs to the beat that was taken last. ``header`` counts with a packet's first beat.
 
-    Latency: 3 cycles. Throughput: 1 beat of ``i`` per cycle. If a beat is narrower than the
-    longest headers, each beat of those takes a cycle more. ``i.ready`` depends on registers only.
+    Latency: 3 cycles. Throughput: 1 beat of ``i`` per cycle. Unless the configuration
+    ``merges_headers``, the latency is 4, and each beat of the headers takes a cycle more.
+    ``i.ready`` depends on registers only.
     """
 
     i: Stream
@@ -46,22 +47,28 @@ class Composer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self.config
-        is_wide = config.width >= 32 * _HEAD_WORDS
+        is_wide = config.merges_headers
         m.submodules.encoder = encoder = Encoder(config)
         m.submodules.merger = merger = Merger(
             config.width, route_layout(config), head_words=_HEAD_WORDS * is_wide
         )
         forward(m, merger.o, self.o)
 
-        part = register(m, self.i)
+        source, word = self.i, self.data
+        if not is_wide:
+            # Headers will share the data's path, and the RAM that it comes from is slow.
+            source, word = register(m, self.i), Signal.like(self.data, reset_less=True)
+            with m.If(source.ready):
+                m.d.sync += word.eq(self.data)
+        part = register(m, source)
         beat, place, piece = part.p.beat, part.p.beat.place, merger.i.payload
         request, response = beat.control.request, beat.control.response
         m.d.comb += [
-            encoder.i.valid.eq(fire(self.i)),
-            encoder.i.payload.eq(self.i.p.beat),
+            encoder.i.valid.eq(fire(source)),
+            encoder.i.payload.eq(source.p.beat),
             merger.i.valid.eq(part.valid),
             part.ready.eq(merger.i.ready),
-            piece.data.eq(self.data),
+            piece.data.eq(word),
             piece.log_element.eq(
                 Mux(place.cls == REQUESTS, request.ticket.log_element, response.log_element)
             ),
@@ -81,20 +88,22 @@ class Composer(wiring.Component):
                     piece.head_bytes.eq(encoder.words + Mux(place.first, _TRANSPORT_WORDS, 0) << 2),
                 ]
         else:
-            self._send_head_first(m, part, head, encoder.words, merger.i)
+            self._send_head_first(m, source, part, head, encoder.words, merger.i)
         return m
 
-    def _send_head_first(self, m: Module, part: Stream, head: Any, words: Any, o: Stream) -> None:
+    def _send_head_first(
+        self, m: Module, source: Stream, part: Stream, head: Any, words: Any, o: Stream
+    ) -> None:
         """Sends the headers as pieces of their own, and holds ``part`` back for that long."""
         # One word of padding makes a command's header begin on a beat.
         image, width = Cat(Const(0, 32), head), self.config.width
         word_bits = exact_log2(width // 32)
         row = Signal(range(len(image) // width), reset_less=True)
         in_head = Signal()
-        coming, has_data = self.i.p.beat, Signal(reset_less=True)
-        with m.If(self.i.ready):
+        coming, has_data = source.p.beat, Signal(reset_less=True)
+        with m.If(source.ready):
             m.d.sync += [
-                in_head.eq(self.i.valid & coming.head),
+                in_head.eq(source.valid & coming.head),
                 row.eq(Mux(coming.place.first, 0, _TRANSPORT_WORDS + 1 >> word_bits)),
                 has_data.eq(coming.size != 0),
             ]

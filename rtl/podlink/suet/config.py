@@ -84,6 +84,11 @@ class SuetEndpointConfig:
         return self.width // 8
 
     @property
+    def merges_headers(self) -> bool:
+        """Whether a beat can hold all the headers before a command's data."""
+        return self.width >= 256
+
+    @property
     def lane_bits(self) -> int:
         return exact_log2(self.lanes)
 

@@ -31,7 +31,7 @@ class Connections(wiring.Component):
     By default an end's id for a connection is the far XPU's id plus 1, since 0 is never allocated,
     and the flow label is the local id.
 
-    To reopen, it raises ``pause`` until the sender is ``idle``, then serves each ``restart`` in
+    To reopen, it raises ``pause`` until the packer is ``idle``, then serves each ``restart`` in
     turn. ``connect_i`` is ready again once that is done.
 
     Reset: the defaults are written in ``peers`` cycles, for the ``xpu`` of that time.
@@ -67,7 +67,7 @@ class Connections(wiring.Component):
         count_events(m, self.counters, self._events)
         peers = self.config.peers
         m.submodules.table = table = Ram(
-            Connection, peers, readers=len(self.lookup), transparent=True
+            Connection, peers, readers=len(self.lookup), transparent=True, lut=True
         )
         for lookup, read in zip(self.lookup, table.read, strict=True):
             share(m, read, lookup)

@@ -57,7 +57,7 @@ class _Heard(data.Struct):
 class RequestUnpacker(Unpacker):
     """Gives each command with its full address, or with the code that refuses it."""
 
-    entry_shape, entry_words, carry_shape = Command, 3, Access
+    entry_shape, entry_words, carry_shape = Command, 2, Access
 
     def accepts(self, header: Any) -> Any:
         return (header.type == PacketType.REQUEST) & (header.next_header == NextHeader.COMMANDS)
@@ -83,21 +83,29 @@ class RequestUnpacker(Unpacker):
                 m.d.sync += [heard.is_atomic.eq(1), heard.atomic.eq(reverse_bytes(words[:32]))]
         with m.Else():
             self._read_command(m, step, words, first, go, heard)
+
+        # The low half of a full address is the third word.
+        lacks_low_half = Signal()
+        m.d.sync += lacks_low_half.eq(
+            go & ~at_atomic_header & ~_field(m, CommandWord, words).compressed
+        )
+        with m.If(lacks_low_half):
+            m.d.sync += heard.full.address[:32].eq(reverse_bytes(words[:32]))
         return step, self._translate(m, heard, length)
 
     def _read_command(
         self, m: Module, step: Any, words: Any, first: Any, go: Any, heard: Any
     ) -> None:
-        word, given = _field(m, CommandWord, words), _field(m, FullAddress, words[32:])
+        word, given = (
+            _field(m, CommandWord, words),
+            _field(m, FullAddress, Cat(words[32:], Const(0, 32))),
+        )
         full = view(FullAddress)
+        m.d.comb += full.address.eq(heard.full.address + reverse_bytes(words[32:]).as_signed())
         with m.If(word.compressed):
-            offset = reverse_bytes(words[32:64]).as_signed()
-            m.d.comb += [
-                full.address.eq(heard.full.address + offset),
-                full.extension.eq(heard.full.extension),
-            ]
+            m.d.comb += full.extension.eq(heard.full.extension)
         with m.Else():
-            m.d.comb += full.eq(given)
+            m.d.comb += full.as_value()[32:].eq(given.as_value()[32:])
 
         is_vendor = word.opcode.matches(*range(Opcode.VENDOR_FIRST, Opcode.VENDOR_LAST + 1))
         has_data = (word.opcode == Opcode.WRITE) | is_vendor
@@ -179,14 +187,13 @@ class ResponseUnpacker(Unpacker):
         step = view(Step)
         response = view(Response, reset_less=True)
         word = _field(m, ResponseWord, words)
+        status = status_of(m, word.code)
         m.d.comb += [
             step.header_words.eq(1 + extension_words(word.extension)),
             step.data_bytes.eq(Mux(word.opcode == RESPONSE_WITH_DATA, word.length, 0)),
             step.malformed.eq(~at_most(word.opcode, RESPONSE_WITH_DATA) | (word.version != 0)),
             step.more.eq(word.more),
         ]
-        m.d.sync += [
-            response.status.eq(status_of(m, word.code)),
-            response.length.eq(step.data_bytes),
-        ]
+        with m.If(go):
+            m.d.sync += [response.status.eq(status), response.length.eq(step.data_bytes)]
         return step, response

@@ -15,12 +15,13 @@ from ..esun.header import ECN_CAPABLE, ECN_CONGESTED, HEADER_BYTES, EsunHeader, 
 from ..ethernet.format import FCS_BYTES, VLAN_TAG_BYTES
 from ..lib.bits import at_most, count_low_ones, named, reverse_bytes, view
 from ..lib.counters import count_events, counter_layout, event_flags
-from ..lib.crc_trailer import CrcAppender, CrcChecker
+from ..lib.crc_trailer import CrcAppender
 from ..lib.stream import Stream, fire, first_beat, packets, stalled
 from ..memory.port import BLOCK_BYTES, PEER_BITS
 from ..transport.ring import word_beats
 from . import wire
 from .config import REQUESTS, SuetEndpointConfig
+from .crc_check import CrcCheck
 from .records import origin_layout, route_layout
 
 PADDED_BYTES = 56
@@ -82,6 +83,7 @@ class Encapsulator(wiring.Component):
             big_endian=True,
             prefix_bytes=HEADER_BYTES,
             sideband={"route": route_layout(self.config)},
+            granule=2,  # a packet is whole words, or else padded
         )
         _pass_beats(m, self.i, crc.i)
         _pass_beats(m, crc.o, self.o)
@@ -125,7 +127,7 @@ class Decapsulator(wiring.Component):
     The packet keeps its CRC. ``failed`` gets a bit for it, which is set if it is damaged. A packet
     that is not from a peer to this XPU is dropped.
 
-    Latency: 1 cycle, and up to 4 to ``failed``. ``o[n].ready`` reaches ``i.ready``.
+    Latency: 1 cycle, and 4 to ``failed``. ``o[n].ready`` reaches ``i.ready``.
     """
 
     COUNTERS: ClassVar = {
@@ -187,14 +189,7 @@ class Decapsulator(wiring.Component):
 
     def _check(self, m: Module, classes: Value) -> None:
         config = self.config
-        m.submodules.crc = crc = CrcChecker(
-            CRC32C,
-            config.width,
-            big_endian=True,
-            prefix_bytes=HEADER_BYTES,
-            sideband={"classes": 2},
-            latency=4,
-        )
+        m.submodules.crc = crc = CrcCheck(config.width, carry=len(classes))
         # Only frames that are ours matter, and most of their addresses' bits are constants.
         header = view(FrameHeader)
         m.d.comb += [
@@ -204,12 +199,13 @@ class Decapsulator(wiring.Component):
             crc.i.valid.eq(fire(self.i)),
             *(crc.i.p[name].eq(self.i.p[name]) for name in _BEAT),
             crc.i.p.prefix.eq(_covered_header(m, header, config.ethertype)),
-            crc.i.p.classes.eq(classes),
-            crc.o.ready.eq(1),
+            crc.i.p.carry.eq(classes),
         ]
-        m.d.comb += self._events.bad_crc.eq(crc.failed & ~crc.marked & crc.o.p.classes.any())
+        verdict = crc.o.payload
+        is_wrong = verdict.failed & ~verdict.marked & verdict.carry.any()
+        m.d.comb += self._events.bad_crc.eq(crc.o.valid & is_wrong)
         for cls, failed in enumerate(self.failed):
             m.d.comb += [
-                failed.valid.eq(crc.o.valid & crc.o.p.last & crc.o.p.classes[cls]),
-                failed.payload.eq(crc.o.p.bad),
+                failed.valid.eq(crc.o.valid & verdict.carry[cls]),
+                failed.payload.eq(verdict.failed | verdict.marked),
             ]

@@ -9,8 +9,9 @@ from amaranth.lib.wiring import In, Out
 from ..esun.header import FrameHeader
 from ..lib.counters import counter_layout, gather
 from ..lib.fifo import Fifo
+from ..lib.ram import SHALLOW
 from ..lib.slot_pool import SlotPool
-from ..lib.stream import Stream, forward, packets
+from ..lib.stream import SkidBuffer, Stream, forward, packets
 from ..lib.table import share
 from ..memory.port import PEER_BITS, transaction_port
 from ..transport.packer import Packer
@@ -92,7 +93,6 @@ class SuetEndpoint(wiring.Component):
         forward(m, sender.o, encapsulator.i)
         forward(m, encapsulator.o, self.payload_o)
         m.d.comb += [
-            packer.stop[RESPONSES].eq(self.stop[RESPONSES]),
             sender.data.eq(packer.data),
             sender.next_peer.eq(packer.next_peer),
             encapsulator.xpu.eq(self.xpu),
@@ -101,9 +101,9 @@ class SuetEndpoint(wiring.Component):
         gather(m, self.counters, packer, sender)
 
         requests, responses = self._receiver(m)
-        completer = self._initiator(m, packer, sender, responses)
+        completer, gives_up = self._initiator(m, packer, sender, responses)
         executor, acknowledger = self._target(m, packer, sender, requests)
-        m.submodules.riders = riders = Fifo(executor.rider.payload.shape(), 4)
+        m.submodules.riders = riders = Fifo(executor.rider.payload.shape(), 4, lut=True)
         forward(m, executor.rider, riders.i)
         forward(m, riders.o, completer.rider)
 
@@ -118,10 +118,14 @@ class SuetEndpoint(wiring.Component):
             share(m, lookup, reader.connection)
         for restart, part in zip(connections.restart, parts, strict=True):
             forward(m, restart, part.restart)
+
+        # Once the watchdog gives up, requests pass the packer to be withheld and fail.
+        stop = Signal.like(self.stop)
+        m.d.sync += [stop.eq(self.stop), stop[REQUESTS].eq(self.stop[REQUESTS] & ~gives_up)]
         m.d.comb += [
             connections.xpu.eq(self.xpu),
-            connections.idle.eq(sender.idle),
-            sender.pause.eq(connections.pause),
+            connections.idle.eq(packer.idle),
+            packer.stop.eq(stop | connections.pause.replicate(len(stop))),
         ]
         gather(m, self.counters, connections)
         return m
@@ -159,7 +163,7 @@ class SuetEndpoint(wiring.Component):
 
     def _initiator(
         self, m: Module, packer: Packer, sender: Sender, responses: ResponseUnpacker
-    ) -> Completer:
+    ) -> tuple[Completer, Signal]:
         """From ``req_i`` to the packer, and from the responses to ``rsp_o``."""
         m.submodules.intake = intake = Intake(self.config)
         m.submodules.completer = completer = Completer(self.config)
@@ -186,12 +190,10 @@ class SuetEndpoint(wiring.Component):
             watchdog.queued.eq(intake.push.valid),
             watchdog.sent.eq(sender.sent.valid),
             watchdog.stopped.eq(self.stop[REQUESTS]),
-            # Once the watchdog gives up, requests pass the packer to be withheld and fail.
-            packer.stop[REQUESTS].eq(self.stop[REQUESTS] & ~watchdog.gives_up),
             sender.gives_up.eq(watchdog.gives_up),
         ]
         gather(m, self.counters, intake, completer)
-        return completer
+        return completer, watchdog.gives_up
 
     def _target(
         self, m: Module, packer: Packer, sender: Sender, requests: RequestUnpacker
@@ -200,10 +202,13 @@ class SuetEndpoint(wiring.Component):
         m.submodules.executor = executor = Executor(self.config)
         m.submodules.collector = collector = Collector(self.config)
         m.submodules.acknowledger = acknowledger = Acknowledger(self.config)
-        m.submodules.response_pool = pool = SlotPool(self.config.response_slots)
+        slots = self.config.response_slots
+        m.submodules.response_pool = pool = SlotPool(slots, block=slots > SHALLOW)
+        m.submodules.free_slots = free = SkidBuffer(pool.take.payload.shape())
         forward(m, requests.arrival, executor.arrival)
         forward(m, requests.o, executor.i)
-        forward(m, pool.take, executor.slot)
+        forward(m, pool.take, free.i)
+        forward(m, free.o, executor.slot)
         forward(m, executor.fetch, requests.fetch)
         forward(m, requests.fetched, executor.fetched)
         forward(m, executor.o, self.req_o)

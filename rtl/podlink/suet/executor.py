@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Cat, Module, Mux, Signal, signed
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import at_most, index_bits
 from ..lib.counters import count_events, counter_layout, event_flags
-from ..lib.stream import Stream, fire
+from ..lib.relay import relay
+from ..lib.stream import Stream, fire, forward
 from ..lib.table import Table, lookup_signature
 from ..memory.port import Op, request_layout
 from ..transport.packet_store import fetch_signature, fetched_signature
@@ -33,8 +34,8 @@ class Executor(wiring.Component):
     Each command takes a response ``slot``, whose number is its tag on ``o``, and is announced on
     ``reply``. Unless it has a code already, a ``fetch`` of its data takes it to the memory.
 
-    Latency: 2 cycles from ``arrival`` to ``fetch``; ``o`` is combinational in ``fetched``.
-    Throughput: 1 command per cycle, and 2 cycles more for each packet.
+    Latency: 3 cycles from ``arrival`` to ``fetch``; ``o`` is combinational in ``fetched``.
+    Throughput: 1 command in 2 cycles, and 2 cycles more for each packet.
     """
 
     COUNTERS: ClassVar = {
@@ -89,8 +90,9 @@ class Executor(wiring.Component):
 
         # The packet on `arrival` is checked in one cycle, and announced in the next.
         checks, accepts, rejects = Signal(), Signal(), Signal()
-        known = Signal(reset_less=True)
-        ahead = Signal(signed(PSN_BITS), reset_less=True)
+        in_doubt = Signal()  # the row is about to be written
+        known, is_early, is_late = Signal(), Signal(), Signal()
+        ahead = Signal(PSN_BITS, reset_less=True)
         peer = Signal.like(self.arrival.p.peer, reset_less=True)
         has_our_ids = (header.spdcid == ids.remote_id) & (
             header.flags.request.syn | (header.dpdcid == ids.local_id)
@@ -98,15 +100,19 @@ class Executor(wiring.Component):
         is_next = has_our_ids & (header.psn == state.expected)
         m.d.sync += [
             accepts.eq(checks & is_next),
+            is_early.eq(at_most(ahead, MAX_WINDOW)),
+            is_late.eq(at_most(~ahead, MAX_WINDOW - 1)),
             known.eq(has_our_ids),
             ahead.eq(header.psn - state.expected),
         ]
         m.d.comb += self.arrival.ready.eq(accepts | rejects)
         load_on_restart(
-            m, self.restart, table, unless=checks | rejects, expected=self.restart.p.psn
+            m, self.restart, table, unless=checks | in_doubt | rejects, expected=self.restart.p.psn
         )
         self._announce(m, table, accepts)
-        self._present(m, peer)
+        fetch: Stream = stream.Signature(self.fetch.payload.shape()).create()
+        forward(m, relay(m, fetch), self.fetch)
+        self._present(m, fetch, peer)
         packet_ends = fire(self.i) & self.i.p.ends_packet
 
         with m.FSM():
@@ -119,16 +125,20 @@ class Executor(wiring.Component):
                 with m.If(is_next):
                     m.next = "RUN"
                 with m.Else():
-                    m.next = "REJECT"
+                    m.next = "MEASURE"
 
             with m.State("RUN"):
-                self._run(m)
+                self._run(m, fetch)
                 with m.If(packet_ends):
                     m.next = "LOOK_UP"
 
+            with m.State("MEASURE"):
+                m.d.comb += in_doubt.eq(1)
+                m.next = "REJECT"
+
             with m.State("REJECT"):
                 m.d.comb += rejects.eq(1)
-                self._reject(m, table, known, ahead)
+                self._reject(m, table, known, is_early, is_late)
 
             with m.State("NACK"):
                 m.d.comb += [
@@ -169,9 +179,7 @@ class Executor(wiring.Component):
             table.write.data.nacked.eq(~accepts),
         ]
 
-    def _reject(self, m: Module, table: Table, known: Signal, ahead: Signal) -> None:
-        is_early = at_most(ahead.as_unsigned(), MAX_WINDOW)
-        is_late = at_most((~ahead).as_unsigned(), MAX_WINDOW - 1)
+    def _reject(self, m: Module, table: Table, known: Any, is_early: Any, is_late: Any) -> None:
         m.next = "DROP"
         with m.If(~known):
             m.d.comb += self._events.drop_request_ids.eq(1)
@@ -185,24 +193,22 @@ class Executor(wiring.Component):
                 m.d.comb += self.accepted.valid.eq(1)
                 m.next = "NACK"
 
-    def _run(self, m: Module) -> None:
+    def _run(self, m: Module, fetch: Stream) -> None:
         command = self.i.p.entry
         can_go = self.i.valid & self.slot.valid & self.reply.ready
         m.d.comb += [
-            self.fetch.valid.eq(can_go & (command.code == 0)),
-            self.i.ready.eq(
-                can_go & ((command.code != 0) | self.fetch.ready & ~self.fetch.p.carry.more)
-            ),
+            fetch.valid.eq(can_go & (command.code == 0)),
+            self.i.ready.eq(can_go & ((command.code != 0) | fetch.ready & ~fetch.p.carry.more)),
             self.reply.valid.eq(self.i.ready),
         ]
         refuses = self.i.ready & ~at_most(command.code, Code.OK)
         m.d.comb += self._events.commands_refused.eq(refuses)
 
-    def _present(self, m: Module, peer: Signal) -> None:
+    def _present(self, m: Module, fetches: Stream, peer: Signal) -> None:
         """The command as a reply, as a fetch and, once that is answered, as a request."""
-        command, fetch, reply = self.i.p.entry, self.fetch.payload, self.reply.payload
+        command, fetch, reply = self.i.p.entry, fetches.payload, self.reply.payload
         second = Signal()
-        with m.If(fire(self.fetch)):
+        with m.If(fire(fetches)):
             m.d.sync += second.eq(fetch.carry.more)
         # Each of two operands lies at the end of 16 bytes.
         operand_at = Mux(command.two_operands, Cat((-command.size)[:4], second), 0)

@@ -19,6 +19,7 @@ from ..lib.bits import (
     view,
 )
 from ..lib.counters import count_events, counter_layout, event_flags
+from ..lib.ram import SHALLOW
 from ..lib.relay import relay
 from ..lib.slot_pool import SlotPool
 from ..lib.stream import SkidBuffer, Stream, fire, first_beat, forward
@@ -35,9 +36,9 @@ class Intake(wiring.Component):
     last beat enables none, a no-op closes it. A request that cannot be sent goes to ``refused``.
     ``free`` returns the slot of a completed command.
 
-    Latency: a command is pushed in the cycle after its last beat, and that beat stored in the next.
-    Throughput: 1 beat per cycle, and 1 cycle more for each further run. At 64 bits an atomic takes
-    2 cycles, or 5 with two operands; at 128 bits, 1 or 3.
+    Latency: 2 cycles, to ``store`` and from a command's last beat to ``push``.
+    Throughput: 1 beat per cycle. A beat with holes takes 1 cycle more than it has runs. At 64 bits
+    an atomic takes 2 cycles, or 5 with two operands; at 128 bits, 1 or 3.
     """
 
     COUNTERS: ClassVar = {
@@ -56,6 +57,7 @@ class Intake(wiring.Component):
         self.config = config
         packer = packer_config(config)
         self._events = event_flags(self.COUNTERS)
+        self._draft = view(packer.push.members["payload"].shape)  # a push, but for a write's size
         super().__init__(
             {
                 "i": In(stream.Signature(request_layout(config.width))),
@@ -71,10 +73,13 @@ class Intake(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         count_events(m, self.counters, self._events)
-        m.submodules.pool = pool = SlotPool(self.config.request_slots)
+        slots = self.config.request_slots
+        m.submodules.pool = pool = SlotPool(slots, block=slots > SHALLOW)
+        m.submodules.free_slots = free = SkidBuffer(pool.take.payload.shape())
         forward(m, self.free, pool.give)
+        forward(m, pool.take, free.i)
         beats = self._check(m)
-        request, control = beats.p.request, self.push.p.command.control.request
+        request, control = beats.p.request, self._draft.command.control.request
         refusal = beats.p.refusal
 
         ticket = view(Ticket)
@@ -84,9 +89,8 @@ class Intake(wiring.Component):
             ticket.start.eq(request.address),
             ticket.size.eq(request.size),
             ticket.log_element.eq(Mux(_is_atomic(request), encode_one_hot(request.size[:4]), 0)),
-            pool.take.ready.eq(self.push.valid),
-            self.push.p.slot.eq(pool.take.payload),
-            self.push.p.peer.eq(request.peer),
+            self._draft.slot.eq(free.o.payload),
+            self._draft.peer.eq(request.peer),
             control.block.eq(request.address[8:]),
             control.atomic.eq(request.atomic),
             control.is_signed.eq(request.signed),
@@ -105,27 +109,36 @@ class Intake(wiring.Component):
         ]
         m.d.comb += self._events.requests_refused.eq(fire(refused))
 
-        go = beats.valid & (refusal == Status.OK) & pool.take.valid & self.enable
-        m.d.sync += [self.store.en.eq(0), self.store.slot.eq(pool.take.payload)]
+        go = beats.valid & (refusal == Status.OK) & free.o.valid & self.enable
+        m.d.sync += [self.store.en.eq(0), self.store.slot.eq(free.o.payload)]
         complete = Signal(init=1)  # this cycle finishes the beat
         pushes = Signal()
+        draft = view(self.push.payload.shape(), reset_less=True)
+        m.d.sync += [self.push.valid.eq(free.o.ready), draft.eq(self._draft)]
+        m.d.comb += self.push.payload.eq(draft)
         with m.If(_is_atomic(request)):
             self._atomic(m, beats.payload, go, complete, pushes)
         with m.Elif(request.op == Op.WRITE):
-            self._write(m, beats.payload, go, complete, pushes)
+            end = self._write(m, beats.payload, go, complete, pushes)
         with m.Else():
             m.d.comb += [control.opcode.eq(Opcode.READ), pushes.eq(request.last)]
         m.d.comb += [
-            self.push.valid.eq(go & pushes),
+            free.o.ready.eq(go & pushes),
             beats.ready.eq(Mux(refusal == Status.OK, go & complete, refused.ready)),
         ]
+        with m.If(draft.command.control.request.opcode == Opcode.WRITE):
+            command = self.push.p.command
+            m.d.comb += [
+                command.size.eq(end - draft.command.start),
+                command.control.request.ticket.size.eq(end - draft.command.start),
+            ]
         self._store(m, beats.payload, complete)
         return m
 
     def _check(self, m: Module) -> Stream:
         """Adds to each beat its row in the block, its lanes that count, and any refusal."""
         request, lanes, lane_bits = self.i.payload, self.config.lanes, self.config.lane_bits
-        added = {"row": 9 - lane_bits, "live": lanes, "refusal": Status}
+        added = {"row": 9 - lane_bits, "live": lanes, "has_holes": 1, "refusal": Status}
         m.submodules.checked = checked = SkidBuffer(
             data.StructLayout({"request": request.shape(), **added})
         )
@@ -137,16 +150,26 @@ class Intake(wiring.Component):
         row = Mux(begins, request.address[lane_bits:8], next_row)
         with m.If(fire(self.i)):
             m.d.sync += next_row.eq(row + ~row[-1])
-        end = (request.address[:8] + request.size)[:9]
+        # The request's end, counted from this beat's lane 0.
+        next_end = Signal(9, reset_less=True)
+        end = named(m, Mux(begins, (request.address[:lane_bits] + request.size)[:9], next_end))
         from_start = ~low_ones(Mux(begins, request.address[:lane_bits], 0), lanes)
-        up_to_end = Mux(row == end[lane_bits:], low_ones(end[:lane_bits], lanes), -1)
+        up_to_end = Mux(end[lane_bits:].any(), -1, low_ones(end[:lane_bits], lanes))
         enabled = Mux(_is_atomic(request), -1, request.strobe)
+        joins = Signal()  # the previous beat enabled its last lane
+        with m.If(fire(self.i)):
+            m.d.sync += [
+                next_end.eq(Mux(end[lane_bits:].any(), end - lanes, 0)),
+                joins.eq(request.strobe[-1] & ~request.last),
+            ]
+        past_a_run = from_lowest_one(m, (Cat(joins, request.strobe) & ~request.strobe)[:lanes])
         m.d.comb += [
             checked.i.valid.eq(self.i.valid),
             self.i.ready.eq(checked.i.ready),
             checked.i.p.request.eq(request),
             checked.i.p.row.eq(row),
-            checked.i.p.live.eq(Mux(row > end[lane_bits:], 0, enabled & from_start & up_to_end)),
+            checked.i.p.live.eq(enabled & from_start & up_to_end),
+            checked.i.p.has_holes.eq((request.strobe & past_a_run).any()),
         ]
 
         bad_size = (request.size == 0) | leaves_block(request.address, request.size)
@@ -172,7 +195,7 @@ class Intake(wiring.Component):
 
     def _atomic(self, m: Module, beat: Any, go: Any, complete: Signal, pushes: Signal) -> None:
         """Stores zeros, then an operand. The wire has each of two at the end of 16 bytes."""
-        request, command = beat.request, self.push.p.command
+        request, command = beat.request, self._draft.command
         first_row, last_row = (at // self.config.lanes for at in self._operands_at)
         step = Signal(index_bits(last_row + 1))
         row = step + Mux(request.last, first_row + 1, 0)
@@ -193,9 +216,12 @@ class Intake(wiring.Component):
         with m.If(go):
             m.d.sync += step.eq(Mux(complete, 0, step + 1))
 
-    def _write(self, m: Module, beat: Any, go: Any, complete: Signal, pushes: Signal) -> None:
-        """Handles one run of enabled bytes per cycle, storing the beat in that run's slot."""
-        request, command = beat.request, self.push.p.command
+    def _write(self, m: Module, beat: Any, go: Any, complete: Signal, pushes: Signal) -> Any:
+        """Handles one run of enabled bytes per cycle, storing the beat in that run's slot.
+
+        Returns the run's end, a cycle later.
+        """
+        request, command = beat.request, self._draft.command
         control, lanes = command.control.request, self.config.lanes
         in_run = Signal()  # a run came up to the end of the previous beat
         run_start = Signal(8, reset_less=True)
@@ -208,27 +234,36 @@ class Intake(wiring.Component):
         goes_on = has_run & ~over[:lanes].any() & ~request.last
         first_lane = encode_one_hot((begun & ~(begun << 1))[:lanes])
         start = named(m, Mux(in_run, run_start, Cat(first_lane, beat.row[:-1])))
-        end = encode_one_hot((over & ~(over << 1))[: lanes + 1])
-        size = Cat(Const(0, self.config.lane_bits), beat.row) + end - start
+        is_last_run = ~(live & over).any()
+        end_lane = Signal(range(lanes + 1), reset_less=True)
+        row = Signal.like(beat.row, reset_less=True)
+        spent = Signal()  # all runs of this beat are handled
 
         m.d.comb += [
-            complete.eq(~(live & over).any()),
-            pushes.eq(Mux(has_run, ~goes_on, request.last)),
+            complete.eq(~beat.has_holes | spent),
+            pushes.eq(~spent & Mux(has_run, ~goes_on, request.last)),
             control.opcode.eq(Mux(has_run, Opcode.WRITE, Opcode.NO_OP)),
-            control.final.eq(request.last & complete),
-            control.ticket.size.eq(command.size),
+            control.final.eq(request.last & is_last_run),
+            control.ticket.size.eq(0),
             command.start.eq(start),
-            command.size.eq(Mux(has_run, size, 0)),
         ]
         with m.If(has_run):
             m.d.comb += control.ticket.start.eq(start)
-        m.d.sync += [self.store.beat.eq(beat.row), self.store.en.eq(go & live.any())]
+        m.d.sync += [
+            self.store.beat.eq(beat.row),
+            self.store.en.eq(go & ~spent & live.any()),
+            end_lane.eq(encode_one_hot((over & ~(over << 1))[: lanes + 1])),
+            row.eq(beat.row),
+        ]
         with m.If(go):
+            m.d.sync += spent.eq(is_last_run & ~complete)
+        with m.If(go & ~spent):
             m.d.sync += [
                 in_run.eq(goes_on),
                 run_start.eq(start),
-                handled.eq(Mux(complete, 0, ~over)),
+                handled.eq(Mux(is_last_run, 0, ~over)),
             ]
+        return Cat(Const(0, self.config.lane_bits), row) + end_lane
 
     def _store(self, m: Module, beat: Any, complete: Signal) -> None:
         request, width = beat.request, self.config.width

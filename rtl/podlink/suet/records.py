@@ -76,6 +76,7 @@ def packer_config(config: SuetEndpointConfig) -> PackerConfig:
         max_commands=config.max_commands,
         windows=(config.window_packets, 0),
         scheduler=config.scheduler,
+        half_rate=not config.merges_headers,
     )
 
 

@@ -37,8 +37,6 @@ class Sender(wiring.Component):
     like any other but not sent: so all transactions end in one place, the completer. ``withheld``
     tells it, without waiting for ``ready``; the watchdog's next round makes up for lost news.
 
-    No packet starts during ``pause``; ``idle`` is high between packets.
-
     Latency and throughput are those of the :class:`Composer`.
     """
 
@@ -61,8 +59,6 @@ class Sender(wiring.Component):
     progress: Any
     receipt: Any
     numbering: Any
-    pause: Signal
-    idle: Signal
     restart: Stream
     counters: Any
 
@@ -83,8 +79,6 @@ class Sender(wiring.Component):
                 "progress": Out(lookup_signature(Progress, config.peers)),
                 "receipt": Out(lookup_signature(Receipt, config.peers)),
                 "numbering": In(lookup_signature(Numbering, config.peers)).array(2),
-                "pause": In(1),
-                "idle": Out(1),
                 "restart": In(restart_signature(config)),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
@@ -106,7 +100,6 @@ class Sender(wiring.Component):
         beat, place = self.i.payload, self.i.p.place
         starts = place.first & beat.head
         is_request = place.cls == REQUESTS
-        m.d.comb += self.idle.eq(~self.i.valid | starts)
 
         withholding = Signal(reset_less=True)
         withhold = Mux(
@@ -116,10 +109,9 @@ class Sender(wiring.Component):
             m.d.sync += withholding.eq(withhold)
 
         part, ids = composer.i.payload, self.connection.data
-        allowed = ~(self.pause & starts)
         m.d.comb += [
-            composer.i.valid.eq(self.i.valid & allowed & ~withhold),
-            self.i.ready.eq(composer.i.ready & allowed),
+            composer.i.valid.eq(self.i.valid & ~withhold),
+            self.i.ready.eq(composer.i.ready),
             composer.data.eq(self.data),
             part.beat.eq(beat),
             part.flow_label.eq(ids.flow_label),

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Module, Signal, unsigned
+from amaranth.hdl import Cat, Module, Signal, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -39,12 +39,12 @@ class Unpacker(wiring.Component):
     The user takes all of a packet's entries before the next ``arrival``. For an entry's data, it
     offers a ``fetch`` no later than the cycle after it has taken the entry.
 
-    Latency: 2 cycles from the end of the chain or of the packet to ``arrival``, and 4 to ``o``.
+    Latency: 2 cycles from the packet's end or 4 from its last step to ``arrival``; 2 more to ``o``.
     Throughput: 1 beat per cycle, 1 header in 2 cycles, and 2 cycles more for each packet.
     """
 
     entry_shape: ClassVar[Any]
-    entry_words: ClassVar[int]  # the most that one step reads
+    entry_words: ClassVar[int]  # that a step reads at once
     carry_shape: ClassVar[Any]  # what rides along with a fetch
 
     i: Stream
@@ -88,7 +88,10 @@ class Unpacker(wiring.Component):
         raise NotImplementedError
 
     def read_entry(self, m: Module, words: Any, first: Any, go: Any) -> tuple[Any, Any]:
-        """Returns the :class:`Step` for ``words``, and the entry as of the latest ``go``."""
+        """Returns the :class:`Step` for ``words``, and the entry 2 cycles after its ``go``.
+
+        In the cycle after ``go``, ``words`` begins with the one word that lies behind them.
+        """
         raise NotImplementedError
 
     def elaborate(self, platform: object) -> Module:
@@ -131,7 +134,7 @@ class Unpacker(wiring.Component):
         malformed = Signal()
         overrun = Signal()  # the chain runs into the CRC
         settled = Signal()  # and that is known
-        go = Signal()
+        go, went = Signal(), Signal()
         words = Signal.like(ring.window, reset_less=True)
         fresh = view(TransportHeader)
         header = view(TransportHeader, reset_less=True)
@@ -139,11 +142,13 @@ class Unpacker(wiring.Component):
         m.d.sync += [
             words.eq(ring.window),
             overrun.eq(ring.overrun),
-            settled.eq(ring.ended & ~go & ~ring.finish),
+            went.eq(go),
+            settled.eq(ring.ended & ~go & ~went & ~ring.finish),
         ]
         m.d.comb += [
             fresh.eq(reverse_bytes(ring.data[: 8 * HEADER_BYTES])),
             ring.cursor.eq(cursor),
+            ring.further.eq(go),
             sound.p.peer.eq(ring.sideband.peer),
             sound.p.congested.eq(ring.sideband.congested),
             sound.p.header.eq(header),
@@ -152,13 +157,16 @@ class Unpacker(wiring.Component):
 
         data_at = cursor + step.header_words
         found = view(entries.payload.shape(), reset_less=True)
-        is_found = Signal()
+        is_found = Signal(2)  # one and two cycles ago
+        with m.If(go):
+            m.d.sync += [
+                found.index.eq(seen),
+                found.ends_packet.eq(~step.more),
+                found.word.eq(data_at),
+            ]
         m.d.sync += [
-            is_found.eq(go & ~step.partial),
-            found.index.eq(seen),
-            found.ends_packet.eq(~step.more),
-            found.word.eq(data_at),
-            entries.valid.eq(is_found),
+            is_found.eq(Cat(go & ~step.partial, is_found)),
+            entries.valid.eq(is_found[1]),
             entries.payload.eq(found),
             entries.p.entry.eq(entry),
             entries.p.word.eq(base[2:] + found.word),

@@ -21,7 +21,7 @@ class ClassQueues(wiring.Component):
     may come. If the class has a window and it is full, the pick forms nothing, and the queue is
     offered again after a ``done``. ``empty_pick`` pulses if the queue held nothing.
 
-    Latency: 1 cycle from ``push`` to ``offer``, 2 from ``pick`` to ``o``.
+    Latency: 2 cycles from ``push`` to ``offer``, 2 from ``pick`` to ``o``.
     Throughput: 1 command per cycle.
     """
 
@@ -78,9 +78,15 @@ class ClassQueues(wiring.Component):
         forward(m, self.pick, queues.open)
 
         # A command that is joined to the one before it is awaited, and wakes nothing.
-        was_joined, is_awaited = Signal(), Signal()
-        woke = queues.woke.valid & ~is_awaited
-        m.d.sync += is_awaited.eq(was_joined)
+        was_joined, is_awaited, woke = Signal(), Signal(), Signal()
+        woken = view(config.offer, reset_less=True)
+        m.d.sync += [
+            is_awaited.eq(was_joined),
+            woke.eq(queues.woke.valid & ~is_awaited),
+            woken.peer.eq(queues.woke.p.queue),
+            woken.stamp.eq(queues.woke.p.entry.stamp),
+            woken.backlog.eq(1),
+        ]
         with m.If(self.push.valid):
             m.d.sync += was_joined.eq(self.push.p.command.framing == Framing.JOINED)
 
@@ -92,12 +98,7 @@ class ClassQueues(wiring.Component):
         # A queue is offered when it wakes, when its packet leaves some behind, and when its window
         # opens. Only the first of these cannot wait.
         with m.If(woke):
-            m.d.comb += [
-                self.offer.valid.eq(1),
-                self.offer.p.peer.eq(queues.woke.p.queue),
-                self.offer.p.stamp.eq(queues.woke.p.entry.stamp),
-                self.offer.p.backlog.eq(1),
-            ]
+            m.d.comb += [self.offer.valid.eq(1), self.offer.payload.eq(woken)]
         with m.Elif(again):
             m.d.comb += [self.offer.valid.eq(1), self.offer.payload.eq(waiting)]
         if config.windows[self.cls]:
@@ -105,6 +106,7 @@ class ClassQueues(wiring.Component):
             forward(m, self.done, window.done)
             m.d.comb += [
                 window.offer.eq(waiting),
+                window.deciding.eq(queues.front.valid & self.o.p.place.first & self.busy),
                 window.sent.eq(fire(self.o) & self.o.p.place.first),
                 window.park.eq(park),
                 full.eq(window.full),

@@ -28,6 +28,7 @@ class PackerConfig(SchedulerConfig):
     max_commands: int  # per packet, unless they are joined
     windows: tuple[int, ...]  # for each class, the packets in flight; 0 for no limit
     scheduler: str
+    half_rate: bool = False  # a command in two cycles is enough, which makes for a faster clock
 
     @property
     def lanes(self) -> int:

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import index_bits
 from ..lib.counters import count_events, counter_layout, event_flags
+from ..lib.relay import relay
 from ..lib.stream import Stream, fire, forward, register
 from .class_queues import ClassQueues
 from .commands import PackerConfig
@@ -27,8 +28,9 @@ class Packer(wiring.Component):
     is set. In a class with a window, a packet counts against its queue until ``done`` names the
     peer. Commands on ``urgent`` go ahead of the scheduler's pick. ``data`` belongs to the beat that
     was taken last. ``next_peer`` is the peer that ``o`` will show in the next cycle, for lookups.
+    ``idle`` is high while no packet has been started.
 
-    Latency: 6 cycles from ``push``, 1 from ``urgent``.
+    Latency: 7 cycles from ``push``, 1 from ``urgent``.
     Throughput: 1 beat per cycle. Finding the next packet takes 3 cycles, which a last command of
     4 beats hides.
     Reset: all queues are empty once ``ready`` rises.
@@ -46,6 +48,7 @@ class Packer(wiring.Component):
     o: Stream
     data: Signal
     next_peer: Signal
+    idle: Signal
     ready: Signal
     counters: Any
 
@@ -62,6 +65,7 @@ class Packer(wiring.Component):
                 "o": Out(stream.Signature(config.beat)),
                 "data": Out(config.width),
                 "next_peer": Out(index_bits(config.peers)),
+                "idle": Out(1),
                 "ready": Out(1),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
@@ -77,7 +81,7 @@ class Packer(wiring.Component):
 
         # The queues are in RAM, whose output is slow.
         queued: Stream = stream.Signature(self.config.job).create()
-        job = register(m, queued)
+        job = (relay if self.config.half_rate else register)(m, queued)
         forward(m, job, reader.i)
 
         pick, classes = scheduler.pick, []
@@ -103,9 +107,11 @@ class Packer(wiring.Component):
             self.ready.eq(classes[0].ready),
         ]
         m.d.comb += self._events.empty_picks.eq(Cat(each.empty_pick for each in classes).any())
+        busy = Cat(each.busy for each in classes).any()
+        m.d.comb += self.idle.eq(~busy & ~job.valid & ~self.o.valid)
         with m.If(~job.valid):
             self._offer_urgent(m, reader.i.payload)
-            with m.If(self.ready & ~Cat(each.busy for each in classes).any()):
+            with m.If(self.ready & ~busy):
                 self._start_packet(m, pick, reader.i)
         return m
 

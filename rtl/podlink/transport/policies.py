@@ -23,7 +23,7 @@ class RoundRobin(Scheduler):
 
     def waiting_line(self, cls: int) -> Any:
         """A component that takes a class's offers on ``i`` and shows the next to serve on ``o``."""
-        return Fifo(self.config.offer, self.config.capacity(cls))
+        return Fifo(self.config.offer, self.config.capacity(cls), lut=True)
 
     def weight(self, cls: int) -> int:
         """How many packets a class may send in one turn."""

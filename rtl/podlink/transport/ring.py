@@ -5,7 +5,7 @@ from typing import Any
 from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2, exact_log2
+from amaranth.utils import exact_log2
 
 from ..lib.bits import at_most, named, view
 from ..lib.stream import Stream, fire
@@ -32,16 +32,18 @@ class Ring(wiring.Component):
     """Holds the latest four beats of one packet in a ring of registers.
 
     ``cursor`` is the first word that is still needed, unless the rest is ``unwanted``; it only
-    rises. ``window`` has the ``words`` from there on. ``reached`` says that there is no point in
-    waiting longer for the words before the cursor, and ``has_window`` says that of the window.
+    rises. ``window`` has the ``words`` from there on or, with ``further``, those behind them.
+    ``reached`` says that there is no point in waiting longer for the words before the cursor, and
+    ``has_window`` says that of the window and one word more.
     Once the packet has ``ended``, ``overrun`` says that it has no word at the cursor, and
     ``finish`` lets the next one in. No beat is taken in the cycle after ``pause``.
 
-    Latency: 1 cycle. Throughput: 1 beat per cycle within a packet. ``i.ready`` is a register.
+    Latency: 1 cycle. Throughput: 1 beat per cycle within a packet. ``i.ready`` depends on no input.
     """
 
     i: Stream
     cursor: Signal
+    further: Signal
     unwanted: Signal
     pause: Signal
     finish: Signal
@@ -61,6 +63,7 @@ class Ring(wiring.Component):
             {
                 "i": In(word_beats(width, sideband)),
                 "cursor": In(CURSOR_BITS),
+                "further": In(1),
                 "unwanted": In(1),
                 "pause": In(1),
                 "finish": In(1),
@@ -105,7 +108,7 @@ class Ring(wiring.Component):
             self.data.eq(Cat(beats)),
             self.window.eq(self._window(m)),
             self.reached.eq(self.ended | ~behind),
-            self.has_window.eq(self.ended | ~behind & ~at_most(ahead, self.words - 1)),
+            self.has_window.eq(self.ended | ~behind & ~at_most(ahead, self.words)),
             self.overrun.eq(behind | is_near & (ahead[: len(missing)] <= missing)),
             self.at_limit.eq(rows[-1]),
             self.sideband.eq(sideband),
@@ -113,17 +116,17 @@ class Ring(wiring.Component):
 
         fits_one, fits_two = (at_most(ahead, (_BEATS - n) * beat_words) for n in (1, 2))
         has_room = self.unwanted | behind | Mux(fire(self.i), fits_two, fits_one)
-        with m.If(self.ended | fire(self.i) & self.i.p.last):
-            m.d.sync += self.i.ready.eq(self.finish & ~self.pause)
-        with m.Else():
-            m.d.sync += self.i.ready.eq(self.at_limit | has_room & ~self.pause)
+        may_take = Signal()
+        m.d.sync += may_take.eq(~self.pause & (self.ended | has_room) | self.at_limit & ~self.ended)
+        m.d.comb += self.i.ready.eq(may_take & ~self.ended)
         return m
 
     def _window(self, m: Module) -> Value:
-        """Deals the ring's words out to banks, so that the window has at most one from each."""
-        bits = ceil_log2(self.words)
+        """Deals the ring's words out to banks, so that the window has one from each."""
+        bits = exact_log2(self.words)
         words = [self.data[n : n + WORD_BITS] for n in range(0, len(self.data), WORD_BITS)]
-        first, row = self.cursor[:bits], self.cursor[bits : exact_log2(len(words))]
+        at = self.cursor[: exact_log2(len(words))]
+        first, row = at[:bits], named(m, (at[bits:] + self.further)[: len(at) - bits])
         if not bits:
             return Array(words)[row]
         banks = Array(

@@ -23,6 +23,7 @@ class Window(wiring.Component):
 
     ``full``, ``sent`` and ``park`` are about the queue in ``offer``, once its peer has been there
     for a cycle; it stays for a cycle after ``sent``, and ``full`` follows in 3.
+    ``sent`` and ``park`` come only with ``deciding``, which holds ``done`` back.
     ``park`` sets the queue aside; the next ``done`` for it brings the offer back on
     ``reopened``, which like a pick may fall before it is taken.
 
@@ -30,6 +31,7 @@ class Window(wiring.Component):
     """
 
     full: Signal
+    deciding: Signal
     sent: Signal
     park: Signal
     offer: Any
@@ -41,6 +43,7 @@ class Window(wiring.Component):
         super().__init__(
             {
                 "full": Out(1),
+                "deciding": In(1),
                 "sent": In(1),
                 "park": In(1),
                 "offer": In(config.offer),
@@ -54,7 +57,7 @@ class Window(wiring.Component):
         row: dict[str, Any] = {"in_flight": range(self.size + 1), "had_share": 1, "parked": 1}
         row["offer"] = self.config.offer
         m.submodules.table = table = Table(data.StructLayout(row), self.config.peers, readers=2)
-        m.submodules.dones = dones = Fifo(len(self.done.payload), 4)
+        m.submodules.dones = dones = Fifo(len(self.done.payload), 4, lut=True)
         forward(m, self.done, dones.i)
         sending, finishing, new = table.read[0].data, table.read[1].data, table.write.data
 
@@ -77,9 +80,9 @@ class Window(wiring.Component):
             self.reopened.payload.eq(finishing.offer),
             new.offer.eq(self.offer),
         ]
-        with m.If(sent | self.park):
+        with m.If(sent | self.deciding):
             m.d.comb += [
-                table.write.en.eq(1),
+                table.write.en.eq(sent | self.park),
                 table.write.addr.eq(self.offer.peer),
                 new.in_flight.eq(sending.in_flight + sent),
                 new.had_share.eq(sending.had_share | (sending.in_flight == guaranteed - 1)),

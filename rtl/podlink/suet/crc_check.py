@@ -1,0 +1,103 @@
+"""Checks the transport CRC, beside the datapath."""
+
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.crc.catalog import CRC32_ISCSI as CRC32C
+from amaranth.lib.wiring import In, Out
+
+from ..esun.header import HEADER_BYTES
+from ..lib.bits import named, view
+from ..lib.crc import Crc
+from ..lib.crc_math import extend
+from ..lib.stream import Stream, first_beat, packets
+
+CRC_BYTES = 4
+
+
+class CrcCheck(wiring.Component):
+    """Says on ``o``, for each packet on ``i``, whether its CRC ``failed`` and if it was ``marked``.
+
+    ``prefix`` is the header that the CRC covers first. A last beat's ``carry`` comes out with the
+    verdict. A packet no longer than a CRC fails.
+
+    The CRC is sent big-endian. With its bytes put back in the generator's own order, a sound packet
+    leaves a fixed residue. That takes half the logic of working the CRC out and comparing it.
+
+    Latency: 4 cycles from a last beat. Throughput: 1 beat per cycle.
+    """
+
+    i: Stream
+    o: Stream
+
+    def __init__(self, width: int, carry: Any) -> None:
+        self.width, self.carry = width, carry
+        verdict = data.StructLayout({"failed": 1, "marked": 1, "carry": carry})
+        beats = packets(width, always_ready=True, prefix=8 * HEADER_BYTES, carry=carry)
+        super().__init__({"i": In(beats), "o": Out(stream.Signature(verdict, always_ready=True))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        notes = data.StructLayout({"short": 1, "marked": 1, "carry": self.carry})
+        m.submodules.crc = crc = Crc(
+            CRC32C, self.width, latency=2, unwind=False, prefix_bytes=HEADER_BYTES, carry=notes
+        )
+
+        # A beat is held until the next shows whether the CRC begins in it.
+        held = view(self.i.payload.shape(), reset_less=True)
+        holding = Signal()
+        short = Signal(reset_less=True)
+        first = first_beat(m, self.i)
+        spill = 8 * (CRC_BYTES - 1)
+        turned = self._turn_crc(m, Cat(held.data[-spill:], self.i.p.data))
+        m.d.sync += holding.eq(self.i.valid | holding & ~held.last)
+        with m.If(self.i.valid):
+            m.d.sync += [
+                held.eq(self.i.payload),
+                held.data.eq(turned[spill:]),
+                short.eq(first & ~self.i.p.keep[CRC_BYTES]),
+            ]
+        m.d.comb += [
+            crc.i.valid.eq(holding & (held.last | self.i.valid)),
+            *(crc.i.p[name].eq(held[name]) for name in ("data", "keep", "last", "prefix")),
+            crc.i.p.carry.short.eq(short),
+            crc.i.p.carry.marked.eq(held.bad),
+            crc.i.p.carry.carry.eq(held.carry),
+            crc.o.ready.eq(1),
+        ]
+        with m.If(~held.last):
+            m.d.comb += crc.i.p.data[-spill:].eq(turned[:spill])
+
+        # The generator fills a last beat with zeros.
+        residues = Array(extend(CRC32C, 0, bytes(CRC_BYTES + n)) for n in range(self.width // 8))
+        m.d.sync += [
+            self.o.valid.eq(crc.o.valid & crc.o.p.last),
+            self.o.p.failed.eq(crc.o.p.carry.short | (crc.o.p.crc != residues[crc.o.p.spare])),
+            self.o.p.marked.eq(crc.o.p.carry.marked),
+            self.o.p.carry.eq(crc.o.p.carry.carry),
+        ]
+        return m
+
+    def _turn_crc(self, m: Module, window: Any) -> Signal:
+        """Reverses the CRC in ``window``, which is the beat on ``i`` and three bytes before it."""
+        keep = self.i.p.keep
+        kept = Cat(Const(-1, CRC_BYTES - 1), keep)
+        in_crc = named(m, Mux(self.i.p.last, kept & ~(kept >> CRC_BYTES), 0))
+        is_odd = named(m, (keep[0::2] & ~keep[1::2]).any())
+        window = named(m, window)
+        places = range(len(kept))
+
+        # Its four bytes differ in their place modulo 4. The packet's parity says which pairs swap.
+        found = [
+            named(
+                m, reduce(or_, (Mux(in_crc[n], window.word_select(n, 8), 0) for n in places[k::4]))
+            )
+            for k in range(CRC_BYTES)
+        ]
+        partner = [named(m, Mux(is_odd, found[3 - k], found[1 - k])) for k in range(CRC_BYTES)]
+        return named(
+            m, Cat(Mux(in_crc[n], partner[n % 4], window.word_select(n, 8)) for n in places)
+        )
