@@ -43,6 +43,11 @@ def at_most(value: Value, limit: int) -> Value:
     return Cat(value[n:] == (bound >> n) - 1 for n in ones).any()
 
 
+def less(a: Value, b: Value) -> Value:
+    """``a < b``, for unsigned values, as a bare carry chain: synthesis may add an equality test."""
+    return (a - b)[-1]
+
+
 def from_lowest_one(m: Module, mask: Value) -> Value:
     """A mask of the lowest set bit of ``mask``, and of all the bits above it."""
     for level in range(ceil_log2(len(mask))):

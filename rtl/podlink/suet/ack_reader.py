@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal, unsigned
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import named
+from ..lib.bits import less, named
 from .config import SuetEndpointConfig
 from .records import Connection, Progress, arrival_layout
 from .wire import PSN_BITS, PacketType
@@ -76,13 +76,13 @@ class AckReader(wiring.Component):
 
         bits = len(covered)
         is_news = named(
-            m, (reach[bits:] == 0) & (reach[:bits] < in_flight) & (reach[:bits] >= covered)
+            m, (reach[bits:] == 0) & less(reach[:bits], in_flight) & ~less(reach[:bits], covered)
         )
-        is_sent = named(m, (answered[bits:] == 0) & (answered[:bits] < in_flight))
+        is_sent = named(m, (answered[bits:] == 0) & less(answered[:bits], in_flight))
         # Where the answered packet lies from the first that is not covered, even by this ACK.
         offset = header.offset
         is_next = Mux(is_news, offset == 1, answered[:bits] == covered)
-        is_beyond = Mux(is_news, ~offset[-1] & offset[1:].any(), answered[:bits] > covered)
+        is_beyond = Mux(is_news, ~offset[-1] & offset[1:].any(), less(covered, answered[:bits]))
         is_ack = ~self.rode & has_our_ids & ~is_nack
         m.d.comb += [
             meaning.answers.eq(is_ack & is_sent & ~is_beyond & has_responses),

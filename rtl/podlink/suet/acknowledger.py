@@ -6,7 +6,7 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import at_most, index_bits, view
+from ..lib.bits import at_most, index_bits, less, view
 from ..lib.fifo import Fifo
 from ..lib.sequence import SequenceSpace
 from ..lib.stream import Stream, fire, forward, register, stalled
@@ -134,9 +134,9 @@ class Acknowledger(wiring.Component):
         layout = data.StructLayout({"uncleared": len(old.lag), "held": 1, "current": 1})
         findings = view(layout, reset_less=True)
         m.d.sync += [
-            findings.uncleared.eq(Mux(packet.uncleared < old.lag, packet.uncleared, old.lag)),
+            findings.uncleared.eq(Mux(less(packet.uncleared, old.lag), packet.uncleared, old.lag)),
             # A packet with responses is among the uncleared.
-            findings.held.eq((packet.uncleared > old.quiet) & (old.lag > old.quiet)),
+            findings.held.eq(less(old.quiet, packet.uncleared) & less(old.quiet, old.lag)),
             findings.current.eq(packet.psn == old.executed),
         ]
         return findings
@@ -148,7 +148,7 @@ class Acknowledger(wiring.Component):
         steps, told = SequenceSpace(16).distance, self.numbering.data.told
         m.d.sync += [
             due.eq(~at_most(steps(timer.since, now), max(0, self.config.ack_delay - 2))),
-            has_ridden.eq(steps(timer.news, told) <= steps(timer.news, old.executed)),
+            has_ridden.eq(~less(steps(timer.news, old.executed), steps(timer.news, told))),
         ]
         return due, has_ridden
 

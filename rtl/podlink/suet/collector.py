@@ -6,7 +6,7 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import view
+from ..lib.bits import less, view
 from ..lib.counters import count_events, counter_layout, event_flags
 from ..lib.fifo import Fifo
 from ..lib.ram import Ram
@@ -163,7 +163,7 @@ class Collector(wiring.Component):
         m.d.sync += [
             answer.eq(self.i.payload),
             has_come.eq(self.i.valid),
-            is_used.eq(self.i.p.tag < used),
+            is_used.eq(less(self.i.p.tag, used)),
             self.store.en.eq(wanted),
             self.store.slot.eq(answer.tag),
             self.store.beat.eq(beat),

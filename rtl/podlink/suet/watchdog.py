@@ -4,6 +4,7 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..lib.bits import less
 from ..lib.levels import step
 from ..lib.stream import Stream, fire
 from .config import DEFAULT_TIMEOUT, SuetEndpointConfig
@@ -48,7 +49,7 @@ class Watchdog(wiring.Component):
         # Counting in steps of ROUNDS divides the time-out without rounding it down.
         waited = Signal(33)
         due = Signal()
-        m.d.sync += due.eq(waited >= Mux(self.timeout == 0, DEFAULT_TIMEOUT, self.timeout))
+        m.d.sync += due.eq(~less(waited, Mux(self.timeout == 0, DEFAULT_TIMEOUT, self.timeout)))
         with m.If(due):
             m.d.sync += [waited.eq(0), due.eq(0), self.visit.valid.eq(1)]
         with m.Elif(~self.visit.valid):
