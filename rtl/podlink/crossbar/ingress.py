@@ -103,7 +103,9 @@ class Ingress(wiring.Component):
         m.submodules.pool = pool = SlotPool(self.config.cells)
         has_cell = Signal()
         cell = Signal(len(queues.popped), reset_less=True)
-        m.d.comb += [pool.take.ready.eq(queues.push.any() | ~has_cell), queues.entry.cell.eq(cell)]
+        # If every `dest` and `cls` exists, each beat is pushed, so the pool need not wait for them.
+        pushed = fire(self.i) if self.config.flows.bit_count() == 1 else queues.push.any()
+        m.d.comb += [pool.take.ready.eq(pushed | ~has_cell), queues.entry.cell.eq(cell)]
         with m.If(pool.take.ready):
             m.d.sync += [has_cell.eq(pool.take.valid), cell.eq(pool.take.payload)]
         m.d.sync += [pool.give.valid.eq(self.serve.any()), pool.give.payload.eq(queues.popped)]

@@ -88,7 +88,7 @@ class Matcher(wiring.Component):
             serve = accept.replicate(config.classes) & chosen
             m.d.sync += [
                 self.serve[n].eq(serve),
-                resting[n].eq(~serve),
+                resting[n].eq(~(serve & has_beat[n])),  # `~serve` would be an inverter behind it
                 opened[n].eq(blend(serve, goes_on, opened[n])),
                 engaging[n].eq(
                     blend(accept, self._ports_of(chosen & goes_on), engaging[n] & ~parked)
