@@ -16,6 +16,7 @@ class Family:
     # For each resource, how many a Yosys cell takes, by a pattern of the cell's type.
     costs: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     block_rams: Mapping[str, int] = field(default_factory=dict)  # by how a device's name ends
+    wake_us: int = 0  # how long the device is unfit for work after it is configured
 
     def count(self, resource: str, cells: Mapping[str, int]) -> int:
         costs = self.costs[resource].items()
@@ -34,6 +35,7 @@ ICE40 = Family(
     "ice40",
     {"luts": {"SB_LUT4": 1}, "flip_flops": {"SB_DFF*": 1}, "block_rams": {"SB_RAM40_4K*": 1}},
     {"X1K": 16, "P1K": 16, "P3K": 20, "P5K": 30, "X8K": 32, "P8K": 32},
+    wake_us=15,  # its block RAMs read as zeros for about 3; Amaranth's own reset has this margin
 )
 ECP5 = Family(
     "ecp5",

@@ -8,6 +8,7 @@ import pytest
 from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import io
 from cocotb.clock import Clock
+from cocotb.simtime import get_sim_time
 from cocotb.triggers import FallingEdge, RisingEdge, Timer
 
 from podlink_boards.boards import find_board
@@ -129,11 +130,23 @@ async def ddr_pins_carry_a_nibble_on_each_edge(dut):
     assert seen[9:] == sent[:-9]
 
 
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def ice40_waits_for_its_block_rams(dut):
+    board = Board(dut, bench_parameters())
+    for _ in range(2):
+        await board.power_up()
+        locked = get_sim_time("us")
+        await FallingEdge(dut.uart_tx)
+        assert 15 < get_sim_time("us") - locked < 15.5
+        assert await board.terminal.read_line() == "hello"
+
+
 @pytest.mark.parametrize(
     ("board", "design", "tests", "clocks"),
     [
-        ("ecpix5_85", DecimalWithDdr, None, [(50, 0), (125, 0), (125, 90)]),
+        ("ecpix5_85", DecimalWithDdr, r"\.(?!ice40)\w+$", [(50, 0), (125, 0), (125, 90)]),
         ("genesys2", Decimal, "reset_button", [(50, 0)]),
+        ("ice40_hx8k_b_evn", Decimal, "ice40", [(50.25, 0)]),
     ],
 )
 def test_top(board, design, tests, clocks, tmp_path):
