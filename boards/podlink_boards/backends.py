@@ -28,7 +28,7 @@ class ClockTiming:
 
 
 @dataclass(frozen=True)
-class Measurement:
+class ToolReport:
     """What the tools report. It is empty where podlink cannot read their reports."""
 
     area: Mapping[str, int] = field(default_factory=dict)  # by the names of RESOURCES
@@ -47,7 +47,7 @@ def variable(tool: str) -> str:
     return tool.upper().replace("-", "_")
 
 
-def run_open_tools(project: Project, family: Family, device: str, seed: int) -> Measurement:
+def run_open_tools(project: Project, family: Family, device: str, seed: int) -> ToolReport:
     """Builds with the Yosys and nextpnr that podlink installs."""
     _, (_, *options), (packer, *pack_options) = project.commands
     toolchain.find_package(family.name)
@@ -65,7 +65,7 @@ def run_open_tools(project: Project, family: Family, device: str, seed: int) -> 
     domains = _domains(project, rates)
     lpf = project.file(".lpf")
     crossings = check_crossings(lpf.read_text() if lpf.exists() else "", report, domains)
-    return Measurement(
+    return ToolReport(
         area={resource: family.count(resource, cells) for resource in RESOURCES},
         clocks={
             domains[net]: ClockTiming(round(rate["constraint"], 2), round(rate["achieved"], 2))
@@ -135,7 +135,7 @@ def run_script(project: Project, platform: Any) -> None:
     tools.run(["sh", f"build_{project.name}.sh"], project.folder, name=platform.toolchain)
 
 
-def read_vivado_reports(project: Project, clock_mhz: float) -> Measurement:
+def read_vivado_reports(project: Project, clock_mhz: float) -> ToolReport:
     """The area and the slack. The rate counts the worst slack of all against ``sync``."""
 
     def numbers(report: str, pattern: str) -> list[float]:
@@ -156,7 +156,7 @@ def read_vivado_reports(project: Project, clock_mhz: float) -> Measurement:
     # Setup, hold and pulse width each have four columns, the first of which is the worst slack.
     summary = numbers("_timing.rpt", r"WNS\(ns\).*\n[ -]+\n((?: +-?[\d.]+){12})")
     fmax = 1000 / (1000 / clock_mhz - summary[0])
-    return Measurement(
+    return ToolReport(
         area={resource: int(n) for resource, n in area.items()},
         clocks={"sync": ClockTiming(clock_mhz, round(fmax, 2))},
         timing_met=min(summary[::4]) >= 0,

@@ -10,13 +10,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from amaranth.build.plat import Platform  # pyright: ignore[reportMissingImports]
 from amaranth.build.run import LocalBuildProducts  # pyright: ignore[reportMissingImports]
 
 from podlink_flow import progress
 from podlink_flow.errors import InputError, RunError
 
 from . import backends, toolchain
-from .backends import ClockTiming, Measurement
+from .backends import ClockTiming, ToolReport
 from .boards import find_board, make_design
 from .crossings import CrossingTiming
 from .design import Design
@@ -67,14 +68,17 @@ def build(
     """
     toolchain.check_seed(seed)
     known = find_board(board) if isinstance(board, str) else None
-    platform = known.platform() if known else board
+    platform: Any = known.platform() if known else board
+    if not known and not isinstance(board, Platform):
+        raise InputError(f"board must be a name or an instance of a platform, not {board!r}")
     if design is None:
         design = known.designs[0] if known else "selftest"
     if isinstance(design, str):
         design = make_design(design, {**_defaults(platform), **(settings or {})})
     elif settings:
         raise InputError("settings apply to a design that is given by name")
-    assert isinstance(design, Design)
+    if not isinstance(design, Design):
+        raise InputError(f"design must be a name or an instance of Design, not {design!r}")
     check_resources(design, platform)
     if program and known and not backends.locate(known.programmer):
         raise RunError(_not_installed(known.programmer) + ", or build without programming")
@@ -114,19 +118,19 @@ def _defaults(platform: Any) -> dict[str, object]:
 
 def _run_tools(
     project: Project, platform: Any, design: Design, seed: int, *, must_build: bool
-) -> Measurement:
+) -> ToolReport:
     family = family_of(platform)
     if family and (family.name, platform.toolchain) in _OPEN_TOOLS:
         return backends.run_open_tools(project, family, platform.device, seed)
     vivado = platform.toolchain == "Vivado"
     if missing := backends.missing_tools(project, platform):
         if vivado and not must_build:
-            return Measurement()
+            return ToolReport()
         raise RunError(f"{_not_installed(missing[0])}. The project is in {project.folder}")
     backends.run_script(project, platform)
     if vivado:
         return backends.read_vivado_reports(project, design.config.clock_mhz)
-    return Measurement()
+    return ToolReport()
 
 
 def _not_installed(tool: str) -> str:

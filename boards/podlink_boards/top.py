@@ -37,8 +37,17 @@ class Top(Elaboratable):
             m.submodules[f"led_{name}"] = led = io.Buffer(io.Direction.Output, port)
             m.d.comb += led.o.eq(blink[-1] if name == "alive" else design.leds[name])
 
+        _hold_esp32(m, platform)
         design.attach(m, platform, clocks)
         return m
+
+
+def _hold_esp32(m: Module, platform: Any) -> None:
+    """An unused pin is pulled low, and a ULX3S's ESP32 may then load a bitstream of its own."""
+    if ("esp32", 0) in platform.resources and "ULX3S" in type(platform).__name__:
+        pin = platform.request("esp32", dir="-").gpio0
+        m.submodules.esp32_gpio0 = buffer = io.Buffer(io.Direction.Output, pin)
+        m.d.comb += buffer.o.eq(1)
 
 
 def check_resources(design: Design, platform: Any) -> None:

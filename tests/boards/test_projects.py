@@ -121,6 +121,13 @@ def test_another_vendors_platform_runs_on_its_own_clock(tmp_path):
     assert (tmp_path / "podlink_decimal.qsf").exists()
 
 
+def test_a_class_in_place_of_an_instance_is_refused(tmp_path):
+    with pytest.raises(InputError, match="board must be a name or an instance"):
+        build(DE0CVPlatform, tmp_path)
+    with pytest.raises(InputError, match="design must be a name or an instance"):
+        build("arty_a7_100", tmp_path, Decimal)
+
+
 class EveryPin(Design):
     def elaborate(self, platform):
         return Module()
