@@ -5,7 +5,8 @@ import random
 import cocotb
 from amaranth.hdl import Module, Signal
 from amaranth.lib import wiring
-from cocotb.triggers import Timer
+from cocotb.simtime import get_sim_time
+from cocotb.triggers import RisingEdge, Timer
 
 from podlink.lib.stream import forward
 from podlink.memory import MemoryTarget, MemoryTargetConfig, Status
@@ -21,7 +22,8 @@ from .bench import FAST_BAUD, Board, run_top
 from .measuring import podlink_measure, read_report
 
 BANNER = "podlink direct protocol=1 width=64 clock_hz=50000000"
-board_test = cocotb.test(timeout_time=10, timeout_unit="sec")
+PATIENCE = 10_000
+board_test = cocotb.test(timeout_time=200, timeout_unit="ms")
 
 
 class Direct(Design):
@@ -31,7 +33,7 @@ class Direct(Design):
         memories = [MemoryTarget(MemoryTargetConfig(width=64, size_bytes=2048)) for _ in range(2)]
         counters = {f"memory{n}": {"served": memories[n].counters.served} for n in range(2)}
         m.submodules.console = console = Console(
-            self.config, name="direct", width=64, xpus=(0, 1), counters=counters
+            self.config, name="direct", width=64, xpus=(0, 1), counters=counters, patience=PATIENCE
         )
         for n, memory in enumerate(reversed(memories)):
             m.submodules[f"memory{1 - n}"] = memory
@@ -51,6 +53,7 @@ async def powered(dut):
     board = Board(dut, bench_parameters())
     await board.power_up()
     assert await board.terminal.read_line() == BANNER
+    assert dut.esp32_gpio0.value == 1
     assert await board.terminal.read_line() == "self-test"
     assert (await read_report(board.terminal))[0] == "PASS"
     return board
@@ -112,6 +115,29 @@ async def a_run_can_be_watched_and_stopped(dut):
 
 
 @board_test
+async def a_stuck_run_says_so_once_and_shows_a_failure(dut):
+    board = await powered(dut)
+    for command in ("o0\r", "l1\r", "n6\r"):  # a slow run outlasts the patience, and is not stuck
+        assert await answer(board, command) == "ok"
+    assert await answer(board, "r\r") == "running"
+    assert (await board.terminal.read_line()).startswith("run ")
+    verdict, lines = await read_report(board.terminal)
+    assert verdict == "PASS"
+    assert lines["xpu0"]["cycles"] > PATIENCE
+
+    await Timer(1, "us")
+    dut.fault_deaf.value = 1
+    await board.power_up()
+    start = get_sim_time("ns")
+    await RisingEdge(dut.led_1)
+    assert PATIENCE < (get_sim_time("ns") - start) / 20 < 2 * PATIENCE
+    for line in (BANNER, "self-test", "stuck: no transaction completes"):
+        assert await board.terminal.read_line() == line
+    assert await answer(board, "\r") == "running xpu0=0 xpu1=100"
+    assert board.lit() == {"failed", "link"}
+
+
+@board_test
 async def the_self_test_runs_whenever_the_link_comes_up(dut):
     board = await powered(dut)
     assert await answer(board, "n1000000\r") == "ok"
@@ -156,6 +182,7 @@ async def measure_names_a_failure(dut):
 def test_console(tmp_path):
     faults = {
         "down": lambda part: part("").up.eq(0),
+        "deaf": lambda part: part("generator0").rsp_i.valid.eq(0),
         "refuse": lambda part: part("memory1").rsp_o.p.status.eq(Status.DENIED),
     }
     design = Direct(DesignConfig(baud=FAST_BAUD))

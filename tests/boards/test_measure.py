@@ -8,6 +8,7 @@ import os
 import random
 import re
 import select
+import termios
 import threading
 import tty
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from contextlib import contextmanager
 import pytest
 import serial
 
+from podlink_boards.console.protocol import STUCK
 from podlink_boards.measure import measure
 from podlink_cli.main import main
 from podlink_flow.errors import InputError, RunError
@@ -130,6 +132,16 @@ def test_a_port_that_cannot_be_used_is_named(tmp_path):
             measure(port)
 
 
+def test_a_port_that_refuses_its_settings_is_named(monkeypatch):
+    def refuse(*_):
+        raise termios.error(22, "Invalid argument")
+
+    with board(SOUND) as port:
+        monkeypatch.setattr(termios, "tcsetattr", refuse)
+        with pytest.raises(InputError, match=r"cannot use this as a serial port.*Invalid argument"):
+            measure(port)
+
+
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
@@ -152,6 +164,7 @@ def test_something_that_is_no_console(answer, message):
         ({"p": "running xpu0=4"}, "an earlier run .* does not end"),
         ({"r": "waiting for the link"}, "is down"),
         ({"r": "running", "": "running xpu0=4"}, "hangs.* after 4 transactions"),
+        ({"r": report(STUCK), "": "running xpu0=0"}, "hangs.* after 0 transactions"),
         ({"r": "running", "": b""}, "was silent"),
         ({"r": report(IDENTITY)}, "was reset"),
         ({"r": report(RUN.replace("256", "250"), XPU, "PASS")}, "ran the self-test"),

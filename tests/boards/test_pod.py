@@ -16,7 +16,7 @@ FAULTS = {
     "memory": lambda part: part("memory1").rsp_o.p.data[13].eq(1),
     "cable": lambda part: part("port2").phy_i.p.data[40].eq(1),
 }
-board_test = cocotb.test(timeout_time=10, timeout_unit="sec")
+board_test = cocotb.test(timeout_time=20, timeout_unit="ms")
 
 
 async def self_test(dut, fault=None):

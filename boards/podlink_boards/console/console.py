@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Signal, Value
+from amaranth.hdl import Cat, Module, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -14,6 +14,7 @@ from podlink.memory.traffic import LIMITS, Mix, Pattern, Settings, control_signa
 from ..design import DesignConfig
 from ..serial import Printer, UartReceiver, UartTransmitter
 from . import protocol
+from .messages import messages
 from .parser import NUMBER_BITS, LineParser
 
 SELF_TEST = {
@@ -26,8 +27,6 @@ SELF_TEST = {
 }
 """The settings of the self-test."""
 
-_HELP = "error; try r, q, c, or p, o, s, l, n or x and a number\n"
-
 
 class Console(wiring.Component):
     """The serial console of the design ``name``. It has a ``control`` for each of ``xpus``.
@@ -36,6 +35,9 @@ class Console(wiring.Component):
     no run starts and one under way is stopped. ``passed`` and ``failed`` show the last run's
     verdict. ``counters`` maps the name of each part to the values to print for it, by name; each
     of their bits costs logic, so pass a slice of a counter that stays small.
+
+    A run that completes nothing for ``patience`` cycles, by default a second, is stuck. The console
+    says so once, and shows ``failed`` for as long as that lasts.
     """
 
     rx: Signal
@@ -53,7 +55,9 @@ class Console(wiring.Component):
         width: int,
         xpus: Sequence[int],
         counters: Mapping[str, Mapping[str, Value]],
+        patience: int | None = None,
     ) -> None:
+        self._patience = patience or config.clock_hz
         self.config, self._xpus, self._counters = config, xpus, counters
         self._identity = (
             f"podlink {name} protocol={protocol.PROTOCOL} width={width} clock_hz={config.clock_hz}"
@@ -73,9 +77,12 @@ class Console(wiring.Component):
         m = Module()
         settings = view(Settings, reset_less=True)
         token = Signal(NUMBER_BITS, reset_less=True)
+        results = [control.results for control in self.control]
+        by_xpu = dict(zip(self._xpus, results, strict=True))
+        texts = messages(self._identity, token, settings, by_xpu, self._counters)
         m.submodules.receiver = receiver = UartReceiver(self.config.divisor)
         m.submodules.parser = parser = LineParser()
-        m.submodules.printer = printer = Printer(self._messages(settings, token))
+        m.submodules.printer = printer = Printer(texts)
         m.submodules.transmitter = transmitter = UartTransmitter(self.config.divisor)
         forward(m, receiver.o, parser.i)
         forward(m, printer.o, transmitter.i)
@@ -97,15 +104,18 @@ class Console(wiring.Component):
                 control.start.eq(start),
                 control.stop.eq(stopped),
             ]
-        results = [control.results for control in self.control]
+        stuck = self._watch(m, busy, results)
         m.d.sync += [
             start.eq(0),
             busy.eq(Cat(control.busy for control in self.control).any()),
             faulty.eq(Cat(Cat(each.failed, each.mismatches) for each in results).any()),
             self.passed.eq(reported & ~faulty & ~stopped & self.ready),
-            self.failed.eq(reported & faulty),
+            self.failed.eq(reported & faulty | stuck),
         ]
         test_due, wait_due = Signal(init=1), Signal(init=1)
+        stuck_due = Signal()
+        with m.If(~stuck):
+            m.d.sync += stuck_due.eq(1)
         with m.If(self.ready):
             m.d.sync += wait_due.eq(1)
         with m.Else():
@@ -163,6 +173,9 @@ class Console(wiring.Component):
                 with m.If(running & ~busy):
                     m.d.sync += [running.eq(0), reported.eq(1)]
                     report()
+                with m.Elif(stuck & stuck_due):
+                    m.d.sync += stuck_due.eq(0)
+                    say("stuck")
                 with m.Elif(~running & ~self.ready & wait_due):
                     m.d.sync += wait_due.eq(0)
                     say("waiting")
@@ -184,38 +197,18 @@ class Console(wiring.Component):
                 m.next = "serve"
         return m
 
-    def _messages(self, settings: Any, token: Signal) -> dict[str, list[Any]]:
-        report = _line("run", {name: settings[name] for name in protocol.SETTING_LETTERS})
-        progress = {}
-        for xpu, control in zip(self._xpus, self.control, strict=True):
-            report += _line(f"xpu{xpu}", {n: control.results[n] for n in protocol.RESULTS})
-            progress[f"xpu{xpu}"] = control.results.completed
-        counters = [
-            part
-            for name, values in self._counters.items()
-            for part in _line(f"counters {name}", values)
-        ]
-        plain = {
-            "greeting": self._identity,
-            "ok": protocol.OK,
-            "started": protocol.RUNNING,
-            "waiting": protocol.WAITING,
-            "self-test": protocol.SELF_TESTING,
-            "passed": protocol.PASSED,
-            "failed": protocol.FAILED,
-            "stopped": protocol.STOPPED,
-        }
-        return {name: [f"{text}\n"] for name, text in plain.items()} | {
-            "help": [_HELP],
-            "identity": _line(self._identity, {"token": token}),
-            "running": _line(protocol.RUNNING, progress),
-            "report": report,
-            "counters": [*counters, f"{protocol.OK}\n"],
-        }
-
-
-def _line(head: str, values: Mapping[str, Any]) -> list[Any]:
-    return [head, *(part for name, value in values.items() for part in (f" {name}=", value)), "\n"]
+    def _watch(self, m: Module, busy: Signal, results: Sequence[Any]) -> Value:
+        """Whether a run is stuck."""
+        parities = Cat(each.completed[0] for each in results)
+        before = Signal(len(parities), reset_less=True)
+        left = Signal(signed(self._patience.bit_length() + 1), init=self._patience)
+        stuck: Any = left[-1]
+        m.d.sync += before.eq(parities)
+        with m.If(~busy | (parities != before)):
+            m.d.sync += left.eq(self._patience)
+        with m.Elif(~stuck):
+            m.d.sync += left.eq(left - 1)
+        return stuck
 
 
 def _code(letter: str, *, has_number: bool = False) -> int:

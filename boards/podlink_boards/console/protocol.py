@@ -20,3 +20,4 @@ RESULTS = (
 
 PASSED, FAILED, STOPPED = "PASS", "FAIL", "STOPPED"
 OK, RUNNING, WAITING, SELF_TESTING = "ok", "running", "waiting for the link", "self-test"
+STUCK = "stuck: no transaction completes"

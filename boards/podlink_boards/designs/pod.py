@@ -29,7 +29,7 @@ _SWITCH_COUNTERS = {"bad_fcs": 8, "drop_overflow": 8}
 
 @dataclass(frozen=True, kw_only=True)
 class PodConfig(DesignConfig):
-    width: int = 64  # datapath bits; no more fit an ECP5
+    width: int = 64  # datapath bits: 64, 128, 256 or 512
     outstanding: int = 8  # transactions in flight from each XPU; a power of two from 4 to 256
     max_commands: int = 4  # per request packet
     flow_control: str = "none"  # buffers then hold all that is in flight; "credits" is larger

@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import termios
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ class SerialLine:
             self._port = serial.Serial(
                 device, baud, timeout=_POLL_SECONDS, write_timeout=timeout, exclusive=True
             )
-        except (serial.SerialException, ValueError) as error:
+        except (OSError, ValueError, termios.error) as error:
             raise InputError(f"{device}: {_cannot_open(error)}") from error
 
     def close(self) -> None:

@@ -140,7 +140,8 @@ def _await_report(line: SerialLine) -> str:
     """The first line of the report. The run may take any time, as long as it makes progress."""
     progress, moved_at = None, time.monotonic()
     while True:
-        if (text := line.read(line.deadline(), _quiet(line))) is None:
+        text = line.read(line.deadline(), _quiet(line))
+        if text is None or text == protocol.STUCK:
             text = _ask(line, "", protocol.RUNNING, "run ", "podlink ", protocol.SELF_TESTING)
         if text.startswith("run "):
             return text
