@@ -15,6 +15,7 @@ from unittest import mock
 from amaranth.hdl import Module, Signal
 
 from .recursion import Result, call_deeply
+from .synchronisers import MarkingPlatform
 
 # These are Amaranth's internals, which the stubs leave out. A test compares the results.
 _nir: Any = importlib.import_module("amaranth.hdl._nir")
@@ -28,7 +29,9 @@ _one_at_a_time = threading.Lock()
 def to_rtlil(m: Module, pins: Sequence[Signal], top: str) -> str:
     """The RTLIL of ``m``, as the module ``top`` with the ports ``pins``."""
     ports = [(pin.name, pin, None) for pin in pins]
-    return converting(lambda: _rtlil.convert(m, top, ports=ports, emit_src=False))
+    return converting(
+        lambda: _rtlil.convert(m, top, MarkingPlatform(), ports=ports, emit_src=False)
+    )
 
 
 def converting(function: Callable[[], Result]) -> Result:

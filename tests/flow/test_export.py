@@ -3,7 +3,7 @@ import re
 import cocotb
 import pytest
 from amaranth.hdl import Module, Signal
-from amaranth.lib import data, memory, wiring
+from amaranth.lib import cdc, data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, Timer
@@ -33,6 +33,16 @@ def header(text, top):
     ports = re.search(rf"(?s)module {top} \((.*?)\);", text)[1]
     found = re.findall(r"(input|output) +wire +(?:\[(\d+):0\])? *(\S+?) ?,?\n", ports)
     return [(direction, int(msb or 0) + 1, name) for direction, msb, name in found]
+
+
+@pytest.mark.parametrize("kind", [cdc.FFSynchronizer, cdc.AsyncFFSynchronizer])
+def test_a_synchronisers_registers_are_marked(kind):
+    def body(m, self):
+        m.submodules.cdc = kind(self.a, self.b)
+
+    text = to_verilog(Shell({"a": In(1), "b": Out(1)}, body), "top")
+    marked = re.findall(r'ASYNC_REG = "TRUE" \*\)\s+(?:reg|output) (\w+)', text)
+    assert sorted(marked) == ["stage0", "stage1"]
 
 
 def test_ports_are_flat_and_in_the_signatures_order():
