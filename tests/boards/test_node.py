@@ -7,6 +7,9 @@ import pytest
 from cocotb.simtime import convert
 from cocotb.triggers import RisingEdge, Timer, with_timeout
 
+from podlink.ethernet.format import MIN_FRAME_BYTES
+from podlink.ethernet.rgmii.format import GAP_BYTES, PREAMBLE_BYTES
+from podlink.memory.port import BLOCK_BYTES
 from podlink.suet.encapsulation import largest_frame_bytes
 from podlink_boards.boards import make_design
 from podlink_boards.console import SELF_TEST
@@ -17,7 +20,7 @@ from podlink_sim.cocotb import bench_parameters, run_bench
 from podlink_sim.codecs import SuetFrame, strip_fcs
 
 from .measuring import podlink_measure
-from .two_nodes import Pair, TwoNodes
+from .two_nodes import SETTINGS, Pair, TwoNodes
 
 LIMIT = {"timeout_time": 5, "timeout_unit": "ms"}
 UNDELIVERABLE = 7
@@ -69,7 +72,7 @@ async def a_node_waits_for_a_late_peer_and_both_pass(dut):
     assert (longest.source, longest.destination) == (0x02_00_00_00_00_00, 0x02_00_00_00_00_01)
 
     await both_pass(pair)
-    assert pair.a.phy.mmd == {(2, 8): 0x1EF}
+    assert pair.a.phy.mmd[2, 8] == 0x1EF
     assert await losses(pair.a) == {}
 
 
@@ -137,14 +140,28 @@ async def a_node_whose_memory_stalls_is_not_overrun(dut):
     assert await losses(pair.b) == {}
 
 
+def goodput_bounds(writes):
+    """The Gb/s that full frames of largest writes make on the time that hellos leave."""
+    config, spacing = NodeConfig(**SETTINGS), PREAMBLE_BYTES + GAP_BYTES
+    hello_interval_ns = 1000 * config.hello_cycles / config.clock_mhz
+    wire_gbps = 1 - 8 * (MIN_FRAME_BYTES + spacing) / hello_interval_ns
+    frames = writes / config.max_commands
+    longest = largest_frame_bytes(config.port, config.max_commands) + spacing
+    shortest = longest - 4 * (config.max_commands - 1)  # all addresses but the first compressed
+    # The first frame is stored before it leaves, and the last before it is executed and answered.
+    # The datapath is over three times as fast as the wire, so that takes about one frame more.
+    sizes = (frames + 1) * longest, frames * shortest
+    return tuple(wire_gbps * writes * BLOCK_BYTES / size for size in sizes)
+
+
 @cocotb.test()  # the command has a time-out of its own
 async def measure_finds_the_line_rate(dut):
     pair = await Pair(dut, bench_parameters()).power_up()
     await with_timeout(both_pass(pair), 2, "ms")
     status, result = await podlink_measure(pair.b.terminal, "--op", "write", "--count", 200)
     assert (status, result["design"], result["completed"]) == (0, "node", 200)
-    # Frames of 4 writes allow 0.92. Hellos, frequent here, and the last round trip take 5% of that.
-    assert 0.86 < result["goodput_gbps"] < 0.92
+    least, most = goodput_bounds(200)
+    assert least < result["goodput_gbps"] < most
     assert result["counters"]["session"]["opened"] == 1
 
 

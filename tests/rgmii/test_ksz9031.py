@@ -3,7 +3,8 @@ import pytest
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import FallingEdge, RisingEdge, Timer, with_timeout
 
-from podlink.ethernet.rgmii import Ksz9031Manager, Ksz9031ManagerConfig, Mdio
+from podlink.ethernet.rgmii import Ksz9031Manager, Ksz9031ManagerConfig
+from podlink.ethernet.rgmii.mdio import Mdio
 from podlink_sim.cocotb import run_bench, start
 
 from .phy import ManagedPhy
@@ -35,9 +36,9 @@ async def the_phy_is_reset_found_and_set_up(dut, address):
     await RisingEdge(dut.link_up)
     assert phy.released_ns - began == 20 * 50 + 1
     assert phy.first_frame_ns - phy.released_ns == 4 * 50 + 3
-    assert phy.mmd == {(2, 8): 0b00011_11001}
+    assert phy.mmd == {(2, 8): 0b00011_11001, (0, 4): 0x0006, (0, 3): 0x1A80}
     assert phy.negotiated_with == (0x0001, 0x0200)
-    assert phy.frames == address + 1 + 7 + 2
+    assert phy.frames == address + 1 + 15 + 2
     assert dut.found.value
 
     edges = []

@@ -23,7 +23,19 @@ _MMD_ACCESS_DATA = 0x4000
 
 # The maker's own.
 _MAKER = 0x0022
-_SKEW_DEVICE, _CLOCK_SKEW = 2, 8
+_CLOCK_SKEW = 2, 8  # a device, and its register
+_BURST_INTERVAL_LOW, _BURST_INTERVAL_HIGH = (0, 3), (0, 4)
+_BURST_INTERVAL = 400_000  # 16 ms. The PHY starts with 8, at which some partners get no link.
+
+
+def _mmd_write(device: int, register: int, value: int) -> tuple[tuple[int, int], ...]:
+    """The writes that reach a register of clause 45 through clause 22."""
+    return (
+        (_MMD_CONTROL, device),
+        (_MMD_DATA, register),
+        (_MMD_CONTROL, _MMD_ACCESS_DATA | device),
+        (_MMD_DATA, value),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +64,9 @@ class Ksz9031ManagerConfig:
     def writes(self) -> tuple[tuple[int, int], ...]:
         """The register and value of each write that sets the PHY up."""
         return (
-            (_MMD_CONTROL, _SKEW_DEVICE),
-            (_MMD_DATA, _CLOCK_SKEW),
-            (_MMD_CONTROL, _MMD_ACCESS_DATA | _SKEW_DEVICE),
-            (_MMD_DATA, self.tx_clock_skew << 5 | self.rx_clock_skew),
+            *_mmd_write(*_CLOCK_SKEW, self.tx_clock_skew << 5 | self.rx_clock_skew),
+            *_mmd_write(*_BURST_INTERVAL_HIGH, _BURST_INTERVAL >> 16),
+            *_mmd_write(*_BURST_INTERVAL_LOW, _BURST_INTERVAL & 0xFFFF),
             (_ADVERTISEMENT, _NO_SLOW_MODES),
             (_GIGABIT_CONTROL, _GIGABIT_FULL_DUPLEX),
             (_CONTROL, _RENEGOTIATE),
