@@ -9,7 +9,7 @@ from podlink_sim.codecs.ualink_dl import LAST_SEQ
 from podlink_sim.codecs.ualink_dl_messages import NoOp, UartData
 
 from .bench import SOME, Bench, flip, is_payload, once, test
-from .message_bench import ACK, REQUEST, scripted
+from .message_bench import ACK, REQUEST, reply_to, scripted
 
 
 @test
@@ -113,8 +113,11 @@ async def a_partner_that_only_pauses_at_the_wrap_is_no_restart(dut):
 
 
 @test
-async def it_delivers_nothing_of_a_partner_that_had_paused_at_the_wrap(dut):
+@cocotb.parametrize(words=[[], [REQUEST]])
+async def it_delivers_nothing_before_the_partners_ack(dut, words):
+    """The partner had paused at the wrap; or its old Request was taken for its new first flit."""
     bench = await scripted(dut)
+    await reply_to(bench, *words)
     bench.partner.strict = False
     bench.management.channels.online[0] = True
     bench.model.packer.carry = bytes(20)

@@ -29,7 +29,7 @@ class _Channel(data.Struct):
     asked: unsigned(1)  # our Request awaits its answer
     confirming: unsigned(1)  # our confirming Ack has yet to be packed
     granted: unsigned(1)  # we have Acked the partner's Request, and await its confirmation
-    greeted: unsigned(1)  # the partner has spoken for online, in this connection
+    agreed: unsigned(1)  # the partner has sent an Ack for online, in this connection
     wish: unsigned(1)
     wish_changed: unsigned(1)
 
@@ -40,8 +40,9 @@ class Channels(wiring.Component):
     The partner's requests are granted, except that a channel which is not ``willing`` answers one
     for online with Decision Pending. Data may leave while a channel is ``sending``, which is after
     the confirming Ack. It may arrive while the channel is ``accepting``, which is from the
-    partner's Request or Ack on: what comes before is of an earlier connection. Data may follow an
-    Ack at once, so ``greeting`` tells of that word, before it reaches ``i``.
+    partner's first Ack on. Data before that is cut off from its start by a restart; a Request is no
+    proof, as it may be of an earlier connection. Data may follow the Ack at once, so ``agreement``
+    tells of that word before it reaches ``i``.
 
     ``packed`` says that no word which left ``o`` is still waiting. ``opening`` says that a
     channel is offline, and its exchange awaits the partner.
@@ -51,7 +52,7 @@ class Channels(wiring.Component):
     o: Stream
     up: Signal
     packed: Signal
-    greeting: Signal
+    agreement: Signal
     wish: Signal
     willing: Signal
     accepting: Signal
@@ -65,7 +66,7 @@ class Channels(wiring.Component):
                 "i": In(ARRIVING_WORDS),
                 "o": Out(WORDS),
                 **dict.fromkeys(("up", "packed"), In(1)),
-                **dict.fromkeys(("greeting", "wish", "willing"), In(len(CHANNELS))),
+                **dict.fromkeys(("agreement", "wish", "willing"), In(len(CHANNELS))),
                 **dict.fromkeys(("accepting", "sending", "opening"), Out(len(CHANNELS))),
                 "faulty": Out(1),
             }
@@ -99,10 +100,9 @@ class Channels(wiring.Component):
         return m
 
     def _follow(self, m: Module, index: int, channel: Any, busy: Value, flushed: Value) -> None:
-        answered = channel.online | channel.granted | channel.confirming
         m.d.sync += [
-            channel.greeted.eq(channel.greeted | self.greeting[index]),
-            self.accepting[index].eq(answered | channel.asked & channel.greeted),
+            channel.agreed.eq(channel.agreed | self.agreement[index]),
+            self.accepting[index].eq(channel.agreed & (channel.online | busy)),
             self.opening[index].eq(~channel.online & (channel.asked | channel.granted)),
             self.sending[index].eq(channel.online & (channel.target | ~busy)),
         ]
@@ -160,12 +160,18 @@ class Channels(wiring.Component):
             m.d.comb += self.faulty.eq(1)
 
 
-def greetings(port: Stream) -> Value:
-    """A bit for each channel: the word on ``port`` is a Request or an Ack that wants it online."""
+def agreements(port: Stream) -> Value:
+    """A bit for each channel: the word on ``port`` is an Ack for taking it online."""
     message = read_as(Negotiation, port.payload)
-    agrees = message.command.matches(Command.REQUEST, Command.ACK) & message.target.online
-    greets = is_kind(port, Kind.CHANNEL) & agrees
-    return Cat(greets & (message.target.channel == number) for number in CHANNELS)
+    is_ack = is_kind(port, Kind.CHANNEL) & (message.command == Command.ACK)
+    agrees = is_ack & message.response.online
+    return Cat(agrees & (message.response.channel == number) for number in CHANNELS)
+
+
+def wants_tl(port: Stream) -> Value:
+    """High while ``port``, which has only this module's words, speaks for channel 0 online."""
+    target = read_as(Negotiation, port.payload).target
+    return port.valid & target.online & (target.channel == CHANNELS[0])
 
 
 def _say(m: Module, queue: Stream, command: int, target: Any, response: Any) -> None:

@@ -10,7 +10,7 @@ from ....lib.stream import Stream, forward
 from ..events import events
 from ..ports import Device, PortNumber, Settings
 from .basic import BasicMessages
-from .channels import TL_REQUEST, Channels, greetings
+from .channels import TL_REQUEST, Channels, agreements, wants_tl
 from .format import ARRIVING_WORDS, WORDS, Kind, is_kind
 from .routing import Splitter, merge
 from .uart import Uart
@@ -93,7 +93,7 @@ class Messages(wiring.Component):
         self._join_basic(m, basic)
         self._join_channels(m, channels, uart)
         m.d.comb += [
-            channels.greeting.eq(Mux(splitter.between, greetings(self.i), 0)),
+            channels.agreement.eq(Mux(splitter.between, agreements(self.i), 0)),
             self.reopening.eq(self._is_first_word(splitter) & self.tl_online),
             self.events.bad_message.eq(splitter.unknown | basic.faulty | channels.faulty),
             self.events.drop_uart.eq(uart.overflow),
@@ -109,7 +109,7 @@ class Messages(wiring.Component):
         spoken = Signal()
         m.d.sync += spoken.eq(spoken | self.o.valid)
         m.d.comb += [
-            no_op.valid.eq(~spoken & ~greetings(channels.o)[0]),
+            no_op.valid.eq(~spoken & ~wants_tl(channels.o)),
             no_op.payload.eq(Kind.NO_OP),
         ]
         return no_op
