@@ -48,7 +48,7 @@ def build_parser() -> ArgumentParser:
         )
         module.add_arguments(command)
         _add_shared_options(command, "plugins")
-        command.set_defaults(execute=module.execute)
+        command.set_defaults(execute=module.execute, parser=command)
     return parser
 
 
@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Amaranth would otherwise follow an error with a warning for each part it left unbuilt.
     warnings.filterwarnings("ignore", ".* created but never used")
     try:
-        outcome = _execute(build_parser().parse_args(argv))
+        outcome = _execute(_parse(argv))
         _print(outcome, as_json)
         return 0 if outcome.ok else FAILED
     except BrokenPipeError:
@@ -86,6 +86,14 @@ def _add_shared_options(parser: ArgumentParser, plugins_name: str) -> None:
         metavar="FILE.py",
         help="first run this file, which registers schedulers; may be repeated",
     )
+
+
+def _parse(argv: Sequence[str]) -> Namespace:
+    """An unknown option points to the help of its own command."""
+    args, unknown = build_parser().parse_known_args(argv)
+    if unknown:
+        args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return args
 
 
 def _execute(args: Namespace) -> Outcome:

@@ -152,6 +152,14 @@ def test_the_manuals_snippet_runs(capsys):
     assert capsys.readouterr().out.endswith(" 14\n")
 
 
+def test_the_report_warns_of_a_limit_within_the_round_trip():
+    def said(**settings):
+        return " ".join(report(run(flits=100, delay=100, **settings)).split())
+
+    assert "repeated after 96 flit times counters" in said()
+    assert "settings_replay_limit=5 to match; within the round trip of 26" in said(replay_limit=5)
+
+
 def test_a_hopeless_wire_fails(capsys, monkeypatch):
     monkeypatch.setattr(simulate, "_PATIENCE", 2000)
     assert main(["link", "--bit-error-rate", "0.5"]) == 1
@@ -171,6 +179,7 @@ def test_a_hopeless_wire_fails(capsys, monkeypatch):
         ("--load 0", "--load must be a number from 1e-06 to 1"),
         ("--flits 1e400", "--flits must be a whole number from 1 to 500000000"),
         ("--flits 1e6 --load 1e-5", "--flits must be at most 10000 if --load is 1e-05"),
+        ("--ber 1e-6", "unrecognized arguments: --ber 1e-6; see `podlink link --help`"),
         ("--interleave 3", "--interleave must be one of 1, 2, 4"),
     ],
 )

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("core", nargs="?", metavar="CORE", help=", ".join(catalogue.CORES))
     add_set_option(parser, "ports=8")
     parser.add_argument("--name", metavar="TOP", help="the top module (default: podlink_CORE)")
-    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="where the files go")
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="required, but for --list")
     parser.add_argument(
         "--reset-low", action="store_true", help="aclk and aresetn in place of clk and rst"
     )

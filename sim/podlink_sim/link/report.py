@@ -2,6 +2,7 @@
 
 import textwrap
 
+from podlink.ualink import UalinkDlConfig
 from podlink.ualink.dl.config import MAX_REPLAY_FLITS
 
 from .result import Direction, LinkResult
@@ -23,6 +24,7 @@ def report(result: LinkResult) -> str:
         ("damage", _damage(result)),
         ("replays", f"{result.replays:,}, of {result.replayed_flits:,} DL flits in all"),
         ("buffer", _buffer(result)),
+        ("limit", _limit(result)),
         ("counters", ", ".join(f"{name}={n:,}" for name, n in result.counters.items() if n)),
         ("time", f"{result.cycles:,} cycles, at {result.cycles_per_second:,.0f} a second"),
         ("result", _verdict(result)),
@@ -67,12 +69,25 @@ def _damage(result: LinkResult) -> str:
 
 def _buffer(result: LinkResult) -> str:
     needed, size = result.replay_flits_needed, result.replay_flits
-    text = f"this round trip needs replay_flits={needed} ({needed * FLIT_BYTES_STORED:,} bytes)"
+    if needed > MAX_REPLAY_FLITS:
+        text = f"the sequence numbers allow at most {MAX_REPLAY_FLITS} flits, "
+        text += f"and this round trip holds {needed}"
+    else:
+        text = f"this round trip needs replay_flits={needed} ({needed * FLIT_BYTES_STORED:,} bytes)"
     text += f"; the cores had {size}"
     if size < needed:
         text += f", which allows about {100 * size / needed:.0f}% of the format's rate"
-    if needed > MAX_REPLAY_FLITS:
-        text += f"; the sequence numbers allow at most {MAX_REPLAY_FLITS}"
+        text += " at the worst phase"
+    return text
+
+
+def _limit(result: LinkResult) -> str:
+    limit, round_trip = result.replay_limit, result.replay_flits_needed
+    text = f"a request is repeated after {limit} flit times"
+    if limit != UalinkDlConfig(replay_flits=result.replay_flits).replay_limit:
+        text += f"; your cores need settings_replay_limit={limit} to match"
+    if limit <= round_trip:
+        text += f"; within the round trip of {round_trip}, that starts needless replays"
     return text
 
 
