@@ -43,6 +43,22 @@ async def a_time_out_isolates_its_peer_or_the_station(dut):
     assert await rig.works(2)
 
 
+@cocotb.test(**TIMEOUT)
+async def a_request_that_straddles_a_time_out_retires_no_second_generation(dut):
+    rig = await Rig.create(dut, timeout=100)
+    first, straddling = read(peer=2, tag=1), write(peer=2, tag=2)
+    await rig.send(first)
+    rig.xpu.issue(straddling)
+    await until(dut, lambda: len(rig.xpu.requests.started) == 2)
+    rig.xpu.requests.stall = 1.0
+    assert await rig.status(first) is Status.UNDELIVERABLE
+    rig.xpu.requests.stall = 0.0
+    await rig.far.recv()
+    assert await rig.status(straddling) is Status.UNDELIVERABLE
+    await rig.resume(all=1)
+    assert (await rig.send(write(peer=3))).tag // rig.config.request_slots == 1
+
+
 async def give_up_every_slot(rig):
     """Fills the slots with reads that ISOLATE then ends, and returns them as UPLI had them."""
     requests = [read(64, peer=1, tag=tag) for tag in range(rig.config.request_slots)]

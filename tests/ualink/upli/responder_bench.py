@@ -154,6 +154,8 @@ BAD_REQUESTS = {
     "read_across": (to_us(read(256, 4)), None, "drop_protocol"),
     "reserved": (to_us(read(), cmd=0x04), None, "drop_protocol"),
     "not_full": (to_us(write(60), cmd=UpliCommand.WRITE_FULL), None, "drop_protocol"),
+    "first_hole": (to_us(write()), flip("orig_data", 0, "byte_en", 3), "drop_protocol"),
+    "last_hole": (to_us(write()), flip("orig_data", 3, "byte_en", 3 << 62), "drop_protocol"),
     "long_atomic": (to_us(write(128), cmd=UpliCommand.ATOMIC_NR), None, "drop_protocol"),
     "miscounted": (to_us(write()), miscounted, "drop_protocol"),
     "cut_short": (to_us(write()), cut_short, "drop_protocol"),

@@ -211,6 +211,17 @@ async def a_lost_link_isolates_its_port_and_each_later_request(dut):
 
 
 @cocotb.test(**TIMEOUT)
+async def a_peer_cannot_send_isolate(dut):
+    rig = await Rig.create(dut)
+    request = UpliRequest.write(0, BLOCK, tag=7)
+    rig.near.send(request)
+    await rig.far.recv()
+    forged = {"header_tag": 7, "header_status": UpliStatus.ISOLATE, "tlast": 1}
+    rig.responses[0].packets.put_nowait([forged])
+    assert await rig.near.recv() == UpliResponse.to(request, status=UpliStatus.TARGET_ABORT)
+
+
+@cocotb.test(**TIMEOUT)
 async def a_packet_whose_beats_do_not_fit_its_header_is_dropped(dut):
     if bench_parameters().gapless:
         return

@@ -35,6 +35,9 @@ class Intake(wiring.Component):
     request begins only with ``enable``, and with ``room`` in the queue or while ``closed``, which
     refuses it. It then never waits, so the two stages need no ready.
 
+    A request keeps the ``generation`` in which it began, as ``issued_generation``. So one that got
+    in just before its peer was isolated does not spoil the next generation.
+
     Latency: 2 cycles from the last beat to ``issued``, and 4 to ``o``.
     Throughput: 1 beat per cycle.
     """
@@ -46,6 +49,7 @@ class Intake(wiring.Component):
     isolated: Any
     xpu: Signal
     generation: Signal
+    issued_generation: Signal
     enable: Signal
     closed: Signal
     room: Signal
@@ -61,6 +65,7 @@ class Intake(wiring.Component):
                 "isolated": Out(lookup_signature(1, config.peers)),
                 "xpu": In(ID_BITS),
                 "generation": In(config.generation_bits),
+                "issued_generation": Out(config.generation_bits),
                 "enable": In(1),
                 "closed": In(1),
                 "room": Out(1),
@@ -84,6 +89,7 @@ class Intake(wiring.Component):
         beat, request = (view(request_layout(WIDTH), reset_less=True) for _ in range(2))
         shape = view(Shape, reset_less=True)
         slot = Signal(self.config.slot_bits, reset_less=True)
+        generation = Signal.like(self.generation, reset_less=True)
         valid, first = Signal(), Signal(reset_less=True)
         row = Signal(3, reset_less=True)  # the beat's place in the block; it sticks at 4
         is_atomic = (i.p.op == Op.ATOMIC) | (i.p.op == Op.FETCH)
@@ -92,6 +98,7 @@ class Intake(wiring.Component):
             m.d.sync += [
                 request.eq(i.payload),
                 slot.eq(self.slot.payload),
+                generation.eq(self.generation),
                 row.eq(i.p.address[6:8]),
                 shape.end.eq(i.p.address[:8] + i.p.size - 1),
                 shape.is_atomic.eq(is_atomic),
@@ -107,6 +114,7 @@ class Intake(wiring.Component):
         stores = (refusal == Status.OK) & Mux(is_write, inside, shape.is_atomic & beat.last)
         push_body = Signal()
         m.d.sync += [push_body.eq(valid & stores), self.issued.valid.eq(valid & beat.last)]
+        m.d.sync += self.issued_generation.eq(generation)
         m.d.comb += [
             queue.push_body.eq(push_body),
             queue.push_header.eq(self.issued.valid & (self.issued.p.status == Status.OK)),
@@ -198,7 +206,7 @@ class Intake(wiring.Component):
         m.d.comb += [
             header.src.eq(self.xpu),
             header.dst.eq(request.peer),
-            header.tag.eq(Cat(self.issued.p.slot, self.generation)),
+            header.tag.eq(Cat(self.issued.p.slot, self.issued_generation)),
             header.address[2:].eq(address[2:]),
             header.length.eq(end[2:] - address[2:8]),
         ]

@@ -117,7 +117,7 @@ class Requester(wiring.Component):
             intake.enable.eq(self.ready & delivery.room),
             intake.closed.eq(isolation.status.isolated | watchdog.stuck),
             ledger.xpu.eq(self.xpu),
-            ledger.generation.eq(isolation.generation),
+            ledger.generation.eq(intake.issued_generation),
             watchdog.open_slots.eq(ledger.open_slots),
             watchdog.timeout.eq(self.timeout),
             watchdog.all_isolated.eq(isolation.status.isolated),

@@ -1,10 +1,24 @@
 """The rules of a burst, as its receiver checks them."""
 
-from amaranth.hdl import Module, Mux, Signal
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ...lib.bits import index_bits
+from .signals import PORTS, WRITE_FULL
+
+
+def lacks_enables(m: Module, request: Any, beat: Any) -> Value:
+    """Whether an OrigData ``beat`` disables a byte of a WriteFull, which a TL would then write."""
+    starts, starts_full = request.vld & request.cmd[5], request.cmd == WRITE_FULL
+    full_ports = Signal(max(PORTS))
+    with m.If(starts):
+        m.d.sync += full_ports.bit_select(request.port_id, 1).eq(starts_full)
+    is_full = Mux(starts, starts_full, full_ports.bit_select(beat.port_id, 1))
+    intact = beat.byte_en.xor() == beat.byte_en_parity  # or else it is only poisoned
+    return beat.vld & is_full & intact & ~beat.byte_en.all()
 
 
 class BurstWatch(wiring.Component):

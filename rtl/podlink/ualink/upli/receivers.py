@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ...lib.fifo import Fifo
 from ...lib.stream import Stream, fire, forward, stalled
 from ..tl.ports import REQUEST_BEAT, RESPONSE_BEAT, ResponseHeader
-from .bursts import BurstWatch
+from .bursts import BurstWatch, lacks_enables
 from .channel import Receiver
 from .queue import BurstQueue
 from .senders import REQUEST_FIELDS, RESPONSE_FIELDS
@@ -81,7 +81,8 @@ class RequestReceiver(wiring.Component):
         m.submodules.req = req = Receiver(Req, self.ports, self.credits)
         m.submodules.orig_data = data = Receiver(OrigData, self.ports, self.credits)
         malformed = Signal()
-        m.d.sync += malformed.eq(self.req.vld & is_malformed(self.req))
+        holed = lacks_enables(m, self.req, self.orig_data)
+        m.d.sync += malformed.eq(self.req.vld & is_malformed(self.req) | holed)
         watches = [self._port(m, n, req, data) for n in range(self.ports)]
         broken = malformed | Cat(watch.broken for watch in watches).any()
         dropped = (req.arrived & Cat(watch.discard for watch in watches)).any()

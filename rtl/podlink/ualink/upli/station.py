@@ -12,7 +12,7 @@ from ...lib.counters import counter_layout, gather
 from ...lib.stream import Stream, fire, first_beat, forward
 from .channel import HELD_CREDITS
 from .queue import BurstQueue, has_data, span
-from .signals import ISOLATE, MAX_BEATS, PORTS, UPLI
+from .signals import ISOLATE, MAX_BEATS, PORTS, TARGET_ABORT, UPLI
 from .transceiver import Transceiver, expose, packet_streams
 
 
@@ -147,6 +147,9 @@ class UpliStation(wiring.Component):
             queue.discard.eq(fire(i) & refuses),
         ]
         if isolate is not None:
+            # Only this station may isolate its accelerator, and no peer.
+            with m.If(~i.p.header.read & (i.p.header.status == ISOLATE)):
+                m.d.comb += queue.beat.header.status.eq(TARGET_ABORT)
             with m.If(isolate & first & queue.room):
                 m.d.comb += [
                     queue.beat.header.eq(0),
