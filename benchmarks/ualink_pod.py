@@ -7,8 +7,6 @@ from podlink_sim.pod import Result, run
 from .figures import Figure
 
 SHARE = "% of line rate"
-FULL_SPEED = {"link.gbps": 800, "pod.clock_mhz": 1562.5}
-"""The line takes a beat in every cycle, so no core has a cycle to spare."""
 
 
 def _run(settings: dict[str, object]) -> Result:
@@ -20,8 +18,6 @@ def _run(settings: dict[str, object]) -> Result:
 def _goodput(what: str, settings: dict[str, object], least: float) -> Iterator[Figure]:
     settings = {"workload.count": 20_000, **settings}
     yield Figure(f"goodput, {what}", 100 * _run(settings).efficiency, SHARE, at_least=least)
-    fast = _run(settings | FULL_SPEED)
-    yield Figure(f"goodput, {what}, 800 Gb/s", 100 * fast.efficiency, SHARE)
 
 
 def exchange() -> Iterator[Figure]:

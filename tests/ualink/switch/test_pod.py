@@ -81,8 +81,9 @@ def test_each_delay_adds_its_cycles_to_a_round_trip():
     assert round_trip({"switch.extra_latency_ns": 200}) == pytest.approx(least + 400, abs=26)
 
 
-def test_compression_brings_an_exchange_near_its_limit(tmp_path):
-    assert run_pod(log=tmp_path / "log.csv", pattern="exchange", count=1500).ok
+@pytest.mark.parametrize("op", ["write", "read"])
+def test_compression_brings_an_exchange_near_its_limit(tmp_path, op):
+    assert run_pod(log=tmp_path / "log.csv", pattern="exchange", op=op, count=1500).ok
     done = sorted(row["done_cycle"] for row in read_log(tmp_path / "log.csv") if row["xpu"] == 0)
     assert 0.92 < 1000 * 256 / (done[1200] - done[200]) / 50 < 0.94
 

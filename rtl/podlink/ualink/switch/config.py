@@ -10,8 +10,7 @@ from ...lib.config import check_power_of_two, check_range
 from ..dl.config import UalinkDlConfig
 from ..tl.config import UalinkTlConfig
 from ..tl.ports import BEAT_BITS, RequestHeader, ResponseHeader
-
-ID_BITS = 10
+from ..upli.signals import ID_BITS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -93,6 +93,7 @@ class UalinkSwitch(Assembly):
         self.join(dl.tl_o, tl.flit_i)
         self.join(tl.flit_o, dl.tl_i)
         self.tie(tl.link_up, dl.link_up)
+        self.tie(dl.contain, tl.status.fault)
         self.tie(tl.settings.role, TlRole.SWITCH.value)
         self.tie(tl.settings.compress_requests, self.compress_requests[n])
         self.tie(tl.settings.compress_responses, self.compress_responses[n])

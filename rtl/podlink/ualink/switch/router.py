@@ -12,7 +12,8 @@ from ...lib.counters import count, counter_layout
 from ...lib.stream import SkidBuffer, Stream, fire, first_beat, forward, register
 from ...lib.table import Table
 from ..tl.ports import REQUEST_BEAT, RESPONSE_BEAT
-from .config import ID_BITS, FabricConfig
+from ..upli.signals import ID_BITS
+from .config import FabricConfig
 from .routes import below, update_layout
 
 

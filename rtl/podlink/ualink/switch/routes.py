@@ -8,7 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from ...lib.counters import count, counter_layout
 from ...lib.stream import Stream, fire
-from .config import ID_BITS, FabricConfig
+from ..upli.signals import ID_BITS
+from .config import FabricConfig
 
 
 def route_layout(config: FabricConfig) -> data.StructLayout:
