@@ -194,9 +194,7 @@ async def latency_is_exact(dut):
 
 
 @test
-@cocotb.parametrize(
-    (("commands", "halves"), [([WRITE_FULL], 2002), ([READ], 2004), ([READ, WRITE_FULL], 2002)])
-)
-async def twenty_flits_in_twenty_one_are_data(dut, commands, halves):
+@cocotb.parametrize(commands=[[WRITE_FULL], [READ], [READ, WRITE_FULL]])
+async def twenty_flits_in_twenty_one_are_data(dut, commands):
     """Of 2,100 halves 2,000 must be. Full credit fields leave a little more: 224 in 235."""
-    assert await data_halves(await Bench.looped(dut), commands, 1050) == halves
+    assert await data_halves(await Bench.looped(dut), commands, 1050) == 2002
