@@ -68,7 +68,7 @@ class PackerConfig(SchedulerConfig):
 
     @property
     def push(self) -> stream.Signature:
-        """Queues a command, no earlier than the cycle before the one that stores its last beat."""
+        """Queues a command, no earlier than the cycle that stores its last beat."""
         fields = {"peer": index_bits(self.peers), "slot": self.slot_bits, "command": self.command}
         return stream.Signature(data.StructLayout(fields), always_ready=True)
 

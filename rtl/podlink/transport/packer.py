@@ -28,11 +28,11 @@ class Packer(wiring.Component):
     is set. In a class with a window, a packet counts against its queue until ``done`` names the
     peer. Commands on ``urgent`` go ahead of the scheduler's pick. ``data`` belongs to the beat that
     was taken last. ``next_peer`` is the peer that ``o`` will show in the next cycle, for lookups.
-    ``idle`` is high while no packet has been started.
+    ``idle`` is high while no packet is under way.
 
     Latency: 7 cycles from ``push``, 1 from ``urgent``.
-    Throughput: 1 beat per cycle. Finding the next packet takes 3 cycles, which a last command of
-    4 beats hides.
+    Throughput: 1 beat and, unless ``half_rate``, 1 command per cycle. Finding the next packet takes
+    3 cycles, which a last command of 4 beats hides.
     Reset: all queues are empty once ``ready`` rises.
     """
 

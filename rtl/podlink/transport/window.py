@@ -22,10 +22,10 @@ class Window(wiring.Component):
     A peer may have ``GUARANTEED`` in flight whatever the others have, so none can block another.
 
     ``full``, ``sent`` and ``park`` are about the queue in ``offer``, once its peer has been there
-    for a cycle; it stays for a cycle after ``sent``, and ``full`` follows in 3.
-    ``sent`` and ``park`` come only with ``deciding``, which holds ``done`` back.
-    ``park`` sets the queue aside; the next ``done`` for it brings the offer back on
-    ``reopened``, which like a pick may fall before it is taken.
+    for a cycle. It stays for a cycle after ``sent``, and ``full`` follows in 3. ``park`` sets the
+    queue aside; the next ``done`` for it brings the offer back on ``reopened``, which like a pick
+    may fall before it is taken. ``sent`` and ``park`` come only with ``deciding``, which holds
+    ``done`` back.
 
     Throughput: a ``done`` every 2 cycles. Reset: nothing is in flight after ``peers`` cycles.
     """
