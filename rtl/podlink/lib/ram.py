@@ -45,6 +45,8 @@ class Ram(wiring.Component):
     ) -> None:
         if transparent and lanes > 1:
             raise ValueError("a transparent RAM is written in whole words")
+        if block and lut:
+            raise ValueError("a RAM is built from block RAM or from LUTs, not both")
         self.width = Shape.cast(shape).width
         self.depth = max(2, depth)
         self.transparent, self.block = transparent, block
