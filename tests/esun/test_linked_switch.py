@@ -12,10 +12,17 @@ from podlink_sim.codecs import CfUpdate, append_fcs
 from tests.esun.switch_bench import XPU, after_a_hop, frame_to, on_the_wire
 
 CONFIG = LinkedSwitchConfig(
-    ports=2, width=128, table_entries=16, buffer_bytes=8192, peer_buffer_bytes=8192, gap_cycles=200
+    ports=2,
+    width=128,
+    table_entries=16,
+    buffer_bytes=8192,
+    peer_buffer_bytes=8192,
+    gap_cycles=200,
+    fcs_stages=5,
+    lookup_cycles=4,
 )
 CREDITS = CONFIG.link.credit_limit(8192)
-LATENCY = 34
+LATENCY = 30
 
 bench = cocotb.test(timeout_time=10, timeout_unit="us")
 

@@ -23,4 +23,4 @@ NARROW = pair(
     cf_max_bytes=4096,
     **_QUICK,
 )
-PLAIN = pair(width=128, classes=1, flow_control="none", max_frame_bytes=1522, fcs_stages=3)
+PLAIN = pair(width=128, classes=1, flow_control="none", max_frame_bytes=1522, fcs_stages=4)

@@ -19,7 +19,8 @@ class Matcher(wiring.Component):
     Each input requests the outputs for which it has a beat; each output with ``room`` grants one
     request; each input accepts one grant. A round robin moves on only when its choice is accepted.
     Classes are chosen beside this match and do not lengthen it: an input's turn at an output lasts
-    for one packet of each class.
+    for one packet of each class. With three classes or more, stops that come and go can prolong it,
+    until the output's watch against starvation steps in.
 
     A packet is open from its first beat to its last. It locks its output, which hears no other
     request. It also engages its input, which begins no other packet, unless it is parked: it has

@@ -154,4 +154,5 @@ class EthernetLinkConfig:
 
     @property
     def _pipeline_credits(self) -> int:
+        # A frame has left the registers ahead of the overflow buffer by the time it is counted.
         return credits_for((CLIENT_PIPELINE_BEATS + OVERFLOW_BEATS) * self.lanes)
