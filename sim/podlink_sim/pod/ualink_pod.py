@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ IDS = 16
 _NOTICE_CYCLES = 64  # more than the cores take to see that a link is down
 
 
-def sizes(scenario: Scenario) -> dict[str, int]:
+def sizes(scenario: Scenario) -> dict[str, Any]:
     """The parameters that both ends of a link share."""
     beats = scenario.switch.buffer_bytes // BEAT_BYTES
     return {
