@@ -14,13 +14,18 @@ from podlink_flow.ports import flat_ports
 SETTINGS = {"suet_endpoint": {"width": 64}, "esun_switch": {"ports": 3}}
 SETTINGS["ualink_switch"] = {"ports": 2}
 
+JOINED = ("ualink_endpoint", "ualink_switch")  # large, and mostly of cores that are checked alone
+
 
 def lint(*files):
     report = verilator.verilate(["--lint-only", "-Wall", *files], files[0].parent)
     assert "%Warning" not in report
 
 
-@pytest.mark.parametrize("core", catalogue.CORES)
+@pytest.mark.parametrize(
+    "core",
+    [pytest.param(core, marks=[pytest.mark.slow] * (core in JOINED)) for core in catalogue.CORES],
+)
 def test_every_core_is_one_clean_file(tmp_path, core):
     source, waiver = gen(core, tmp_path, SETTINGS.get(core))
     assert (source.name, waiver.name) == (f"podlink_{core}.v", f"podlink_{core}.vlt")

@@ -8,6 +8,7 @@ from .cocotb_pod import run_under_cocotb
 from .test_run import NARROW
 
 
+@pytest.mark.slow
 def test_flat_pod_agrees_with_the_simulator(tmp_path):
     scenario = load_scenario(None, {**NARROW, "workload.pattern": "exchange", "workload.count": 40})
     measured = run_under_cocotb(scenario, tmp_path)

@@ -218,6 +218,7 @@ class Never(Scheduler):
 """
 
 
+@pytest.mark.slow
 def test_a_plugin_that_never_picks_leaves_the_pod_stuck(tmp_path):
     (plugin := tmp_path / "never.py").write_text(IDLE_SCHEDULER)
     settings = NARROW | {"transport.scheduler": "never", "workload.count": 5}

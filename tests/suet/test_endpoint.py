@@ -15,7 +15,9 @@ ALL = ("traffic_bench", "target_bench", "initiator_bench")
 
 
 @pytest.mark.parametrize(
-    ("config", "benches"), [(SMALL, ALL), (WIDE, ALL), (LEAST, ALL[:1])], ids=["64", "512", "256"]
+    ("config", "benches"),
+    [(SMALL, ALL), (WIDE, ALL), pytest.param(LEAST, ALL[:1], marks=pytest.mark.slow)],
+    ids=["64", "512", "256"],
 )
 def test_endpoint(tmp_path, config, benches):
     modules = ",".join(f"{__package__}.{bench}" for bench in benches)
