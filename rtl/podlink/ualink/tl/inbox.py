@@ -1,13 +1,12 @@
 """The receive buffers: one for requests, and one for responses."""
 
-from functools import reduce
-from operator import or_
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, ResetInserter, Signal, Value, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ...crossbar.vectors import select
 from ...lib.bits import index_bits, view
 from ...lib.fifo import Fifo
 from ...lib.ram import Ram
@@ -146,8 +145,8 @@ class Inbox(wiring.Component):
         present = Signal(kind.slots)
         first = Cat(present[n] & ~present[:n].any() for n in range(kind.slots))
         units = [current.half.word_select(n, kind.narrow_bits) for n in range(kind.slots)]
-        slot = unpack(Slot, _select(first, [slot.as_value() for slot in current.slots]))
-        bits = Cat(_select(first[1::2], units[::2]), _select(first, units))
+        slot = unpack(Slot, select(first, [slot.as_value() for slot in current.slots]))
+        bits = Cat(select(first[1::2], units[::2]), select(first, units))
         m.d.comb += [
             front.i.valid.eq(present.any()),
             front.i.payload.eq(pack(kind.field, bits=bits, wide=slot.wide, cargo=slot.cargo)),
@@ -161,10 +160,6 @@ class Inbox(wiring.Component):
         with m.Elif(front.i.ready):
             m.d.sync += present.eq(present & ~first)
         return front.o, halves.o.valid | present.any() | front.o.valid
-
-
-def _select(one_hot: Value, values: list[Value]) -> Value:
-    return reduce(or_, (Mux(bit, value, 0) for bit, value in zip(one_hot, values, strict=True)))
 
 
 class RequestInbox(Inbox):
