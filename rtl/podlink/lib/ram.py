@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Shape, Signal
+from amaranth.hdl import Module, Mux, Shape, Signal, Value
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -84,13 +84,22 @@ class Ram(wiring.Component):
             m.d.comb += [read.en.eq(port.en), read.addr.eq(port.addr)]
             word = read.data
             if self.transparent and not see_through:
-                collided = Signal(reset_less=True)
-                written = Signal(self.width, reset_less=True)
-                with m.If(port.en):
-                    m.d.sync += [
-                        collided.eq(write.en & (write.addr == port.addr)),
-                        written.eq(write.data),
-                    ]
-                word = Mux(collided, written, word)
+                word = self._bypassed(m, port, word)
             m.d.comb += port.data.eq(word)
         return m
+
+    def _bypassed(self, m: Module, port: Any, word: Value) -> Value:
+        """``word``, or what was written to its address as it was read.
+
+        The addresses are compared behind registers, in the shadow of the array's slow output.
+        """
+        wrote, written = Signal(reset_less=True), Signal(self.width, reset_less=True)
+        write_addr, read_addr = (Signal.like(port.addr, reset_less=True) for _ in range(2))
+        with m.If(port.en):
+            m.d.sync += [
+                wrote.eq(self.write.en),
+                written.eq(self.write.data),
+                write_addr.eq(self.write.addr),
+                read_addr.eq(port.addr),
+            ]
+        return Mux(wrote & (write_addr == read_addr), written, word)
