@@ -7,8 +7,10 @@ from typing import Any
 
 from podlink_flow.errors import RunError
 
+_STATEMENT = re.compile(r"(?im)^[ \t]*(MULTICYCLE\b.*?)[ \t]*(?:#.*)?$")
+_FORM = 'MULTICYCLE FROM CLKNET "A_clock" TO CLKNET "B_clock" N NS;'
 _LIMIT = re.compile(
-    r'(?m)^MULTICYCLE FROM CLKNET "(\w+)_clock" TO CLKNET "(\w+)_clock" ([\d.]+) NS;'
+    r'MULTICYCLE FROM CLKNET "(\w+)_clock" TO CLKNET "(\w+)_clock" (\d+(?:\.\d+)?) NS;'
 )
 
 
@@ -34,7 +36,10 @@ def check_crossings(
         ends = tuple(domains.get(path[end].split()[-1]) for end in ("from", "to"))
         delays[ends] = max(delays.get(ends, 0), sum(step["delay"] for step in path["path"]))
     crossings = {}
-    for source, sink, allowed in _LIMIT.findall(constraints):
+    for statement in _STATEMENT.findall(constraints):
+        if not (limit := _LIMIT.fullmatch(statement)):
+            raise RunError(f"the constraint {statement} must have the form {_FORM}")
+        source, sink, allowed = limit.groups()
         if (source, sink) not in delays:
             raise RunError(f"a constraint limits paths from {source} to {sink}, and there are none")
         delay = round(delays[source, sink], 2)

@@ -32,3 +32,11 @@ def test_each_limit_meets_its_slowest_path():
 def test_a_limit_that_matches_nothing_is_an_error():
     with pytest.raises(RunError, match="from sync to tx, and there are none"):
         check_crossings(limit("sync", "tx"), REPORT, DOMAINS)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"), [("8 NS", "8ns"), ("8 NS", "8.. NS"), ("TO", "T0"), ("MULTI", "multi")]
+)
+def test_a_mistyped_limit_is_an_error(right, wrong):
+    with pytest.raises(RunError, match="must have the form"):
+        check_crossings(limit("sync", "rx").replace(right, wrong), REPORT, DOMAINS)
