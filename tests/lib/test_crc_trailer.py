@@ -1,6 +1,6 @@
 import random
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cocotb
 import pytest
@@ -34,7 +34,7 @@ class Format:
         return getattr(catalog, self.algorithm).crc_width // 8
 
     def build(self, kind, **extra):
-        shared = ("big_endian", "poison", "prefix_bytes", "latency")
+        shared = ("poison", "prefix_bytes", "latency")
         options = {name: getattr(self, name) for name in shared}
         algorithm = getattr(catalog, self.algorithm)
         return kind(algorithm, self.width, sideband={"cls": 3}, **options, **extra)
@@ -117,18 +117,19 @@ async def checker_tells_packets_apart(dut, stall):
 FORMATS = [
     Format("CRC32_ETHERNET", 64, 5, min_bytes=60, poison=0xAAAAAAAA),
     Format("CRC32_ISCSI", 512, 2, min_bytes=38, big_endian=True, prefix_bytes=18),
-    Format("CRC16_IBM_3740", 24, 4, poison=0x00FF),
+    Format("CRC16_KERMIT", 24, 4, poison=0x00FF),
 ]
 
 
 @pytest.mark.parametrize("form", FORMATS, ids=lambda form: form.algorithm)
 def test_appender(tmp_path, form):
-    appender = form.build(CrcAppender, min_bytes=form.min_bytes)
+    appender = form.build(CrcAppender, min_bytes=form.min_bytes, big_endian=form.big_endian)
     run_bench(appender, __name__, tmp_path, parameters=form, tests="appender_")
 
 
 @pytest.mark.parametrize("form", FORMATS, ids=lambda form: form.algorithm)
 def test_checker(tmp_path, form):
+    form = replace(form, big_endian=False)
     run_bench(form.build(CrcChecker), __name__, tmp_path, parameters=form, tests="checker_")
 
 
@@ -136,3 +137,8 @@ def test_checker(tmp_path, form):
 def test_a_trailer_that_does_not_fit_is_refused(algorithm, width):
     with pytest.raises(ValueError, match="whole bytes and shorter than a beat"):
         CrcAppender(getattr(catalog, algorithm), width)
+
+
+def test_a_crc_that_leaves_no_residue_is_refused():
+    with pytest.raises(ValueError, match="must be reflected"):
+        CrcChecker(catalog.CRC16_IBM_3740, 64)

@@ -6,13 +6,13 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from podlink.ethernet.format import FCS_BYTES, MIN_FRAME_BYTES, VLAN_TAG_BYTES
+from podlink.ethernet.format import FCS_BYTES, MIN_FRAME_BYTES
 from podlink.lib.bits import view
 from podlink.lib.counters import count, counter_layout
 from podlink.lib.stream import SkidBuffer, Stream, fire, forward, packets
 
-from .header import HEADER_BYTES, FrameHeader
-from .wire import TAGGED_HEADER_BYTES, HeaderTap, parse_header
+from .encapsulations import Encapsulation
+from .octets import HeaderTap, parse_header
 
 
 class HeaderStripper(wiring.Component):
@@ -26,21 +26,19 @@ class HeaderStripper(wiring.Component):
     COUNTERS: ClassVar = {
         "drop_runt": "frames that end before their first payload byte",
         "drop_ethertype": "frames of another EtherType",
-        "drop_revision": "frames whose Rev field is not 0",
+        "drop_revision": "frames of another version or form, such as a Rev field that is not 0",
     }
 
     i: Stream
     o: Stream
     counters: Any
 
-    def __init__(self, width: int, ethertype: int) -> None:
-        self.lanes = width // 8
-        self.ethertype = ethertype
-        self.shift = HEADER_BYTES % self.lanes  # how far a payload moves down its lanes, untagged
+    def __init__(self, width: int, network: Encapsulation) -> None:
+        self.lanes, self.network = width // 8, network
         super().__init__(
             {
                 "i": In(packets(width)),
-                "o": Out(packets(width, header=FrameHeader)),
+                "o": Out(packets(width, header=network.record)),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
         )
@@ -52,14 +50,14 @@ class HeaderStripper(wiring.Component):
         beat, out = self.i.p, buffer.i
         m.d.comb += self.i.ready.eq(out.ready)
 
-        tap = HeaderTap(m, self.i)
-        parsed, ethertype = parse_header(m, tap.frame(tap.final))
+        tap = HeaderTap(m, self.network, self.i)
+        parsed, ethertype = parse_header(m, self.network, tap.header)
         accepted = self._judge(m, tap, parsed, ethertype)
 
         # A payload beat is the top of one frame beat, which waits here, and the bottom of the next.
         waiting = Signal()
         held = view(beat.shape(), name="held", reset_less=True)
-        held_header = view(FrameHeader, name="held_header", reset_less=True)
+        held_header = view(self.network.record, name="held_header", reset_less=True)
 
         # A frame of one beat goes straight through, at the widths at which a frame can be one.
         direct = Signal()
@@ -75,13 +73,13 @@ class HeaderStripper(wiring.Component):
             ),
         ]
         with m.If(tagged):
-            self._compose(m, out.p, older, self.shift + VLAN_TAG_BYTES)
+            self._compose(m, out.p, older, tagged=True)
         with m.Else():
-            self._compose(m, out.p, older, self.shift)
+            self._compose(m, out.p, older, tagged=False)
 
         with m.If(fire(self.i)):
             m.d.sync += held.eq(beat)
-            with m.If(tap.position[-1]):
+            with m.If(tap.at_payload):
                 m.d.sync += [waiting.eq(accepted & ~direct), held_header.eq(parsed)]
             with m.Else():
                 m.d.sync += waiting.eq(waiting & ~out.p.last)
@@ -91,10 +89,10 @@ class HeaderStripper(wiring.Component):
 
     def _judge(self, m: Module, tap: HeaderTap, header: Any, ethertype: Value) -> Value:
         """Counts the frames to drop. Returns whether the one whose header ends now is to pass."""
-        has_payload = Mux(
-            header.tagged, tap.reaches(TAGGED_HEADER_BYTES), tap.reaches(HEADER_BYTES)
-        )
-        ours, known = ethertype == self.ethertype, header.esun.rev == 0
+        network = self.network
+        plain, tagged = (tap.reaches(network.header_bytes(tag)) for tag in (False, True))
+        has_payload = Mux(header.tagged, tagged, plain)
+        ours, known = ethertype == network.ethertype, ~network.is_foreign(header)
         causes = {
             "drop_runt": ~has_payload,
             "drop_ethertype": has_payload & ~ours,
@@ -106,9 +104,9 @@ class HeaderStripper(wiring.Component):
             count(m, self.counters[name], event)
         return has_payload & ours & known
 
-    def _compose(self, m: Module, out: Any, older: Any, shift: int) -> None:
+    def _compose(self, m: Module, out: Any, older: Any, *, tagged: bool) -> None:
         """Drives the next payload beat from ``older`` and, unless that is last, from the input."""
-        beat = self.i.p
+        beat, shift = self.i.p, self.network.header_bytes(tagged) % self.lanes
         m.d.comb += [
             out.data.eq(Cat(older.data[8 * shift :], beat.data)),
             out.keep.eq(Cat(older.keep[shift:], Mux(older.last, 0, beat.keep))),

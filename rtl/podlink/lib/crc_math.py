@@ -61,6 +61,25 @@ def multiply(m: Module, columns: Sequence[int], vector: Value, height: int) -> S
     return product
 
 
+def with_suffix(m: Module, algorithm: Algorithm, crc: Value, suffix: Value) -> Value:
+    """:func:`extend` in hardware, for a ``suffix`` that is as long as the CRC, byte 0 lowest."""
+    shift = _word_matrix(algorithm, 1)
+    return multiply(m, shift, crc ^ suffix, len(crc)) ^ extend(algorithm, 0, bytes(len(crc) // 8))
+
+
+def suffix_between(m: Module, algorithm: Algorithm, with_zeros: Value, crc: Value) -> Value:
+    """The one suffix that gives a message the ``crc``, if one of zeros gives it ``with_zeros``."""
+    return multiply(m, _word_matrix(algorithm, -1), with_zeros ^ crc, len(crc))
+
+
+def _word_matrix(algorithm: Algorithm, words: int) -> list[int]:
+    """:func:`shift_matrix` for whole CRCs, in the bit order of the result and not the register."""
+    if not (algorithm.reflect_input and algorithm.reflect_output):
+        raise ValueError("a suffix needs a reflected CRC, whose bits lie as a message's do")
+    columns = shift_matrix(algorithm, words * algorithm.crc_width // 8)
+    return [_reflect(algorithm, column) for column in reversed(columns)]
+
+
 def _doublings(algorithm: Algorithm, first: int, count: int) -> list[int]:
     values = [first]
     while len(values) < count:

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from .bits import mask_bytes, reverse_bytes, view
 from .crc import Crc
-from .crc_math import Algorithm, extend, multiply
+from .crc_math import Algorithm, extend, with_suffix
 from .stream import Stream, beat_layout, fire, first_beat, packets
 
 
@@ -23,11 +23,10 @@ class _TrailerStage(wiring.Component):
         self,
         algorithm: Algorithm,
         width: int,
-        big_endian: bool,
         poison: int,
         prefix_bytes: int,
         sideband: Mapping[str, Any] | None,
-        outputs: Mapping[str, wiring.Member],
+        members: Mapping[str, wiring.Member],
     ) -> None:
         if algorithm.crc_width % 8 or algorithm.crc_width >= width:
             raise ValueError(
@@ -35,13 +34,13 @@ class _TrailerStage(wiring.Component):
                 f" not {algorithm.crc_width} bits"
             )
         self.algorithm, self.width, self.prefix_bytes = algorithm, width, prefix_bytes
-        self.big_endian, self.poison = big_endian, poison
+        self.poison = poison
         self.lanes, self.trailer_bytes = width // 8, algorithm.crc_width // 8
         sideband = dict(sideband or {})
         self._beat = beat_layout(width, **sideband)
         prefix: dict[str, Any] = {"prefix": 8 * prefix_bytes} if prefix_bytes else {}
         i, o = packets(width, **sideband, **prefix), packets(width, **sideband)
-        super().__init__({"i": In(i), "o": Out(o), **outputs})
+        super().__init__({"i": In(i), "o": Out(o), **members})
 
     def _incoming(self, m: Module) -> Any:
         """The beat on ``i`` without its prefix."""
@@ -74,12 +73,17 @@ class CrcAppender(_TrailerStage):
     sent. ``running`` is the CRC through the beat on ``o``, for a user who must end a packet early.
     ``granule`` is as for :class:`Crc`, and counts after the padding.
 
+    With ``suffix`` there are two more inputs, which count with a last beat on ``o``: if
+    ``has_suffix``, the CRC also covers ``suffix``, which is as long as itself and is not sent.
+
     Latency: ``latency`` cycles for every beat. Throughput: 1 beat of ``o`` per cycle; ``i`` waits
     while padding or the trailer takes a beat of its own. ``o.ready`` passes through to ``i.ready``.
     Reset: beats under way are lost.
     """
 
     running: Signal
+    has_suffix: Signal
+    suffix: Signal
 
     def __init__(
         self,
@@ -90,13 +94,17 @@ class CrcAppender(_TrailerStage):
         big_endian: bool = False,
         poison: int = 0,
         prefix_bytes: int = 0,
+        suffix: bool = False,
         sideband: Mapping[str, Any] | None = None,
         latency: int = 3,
         granule: int = 1,
     ) -> None:
         self.min_bytes, self.latency, self.granule = min_bytes, latency, granule
-        outputs = {"running": Out(algorithm.crc_width)}
-        super().__init__(algorithm, width, big_endian, poison, prefix_bytes, sideband, outputs)
+        self.big_endian, self._takes_suffix = big_endian, suffix
+        members = {"running": Out(algorithm.crc_width)}
+        if suffix:
+            members |= {"has_suffix": In(1), "suffix": In(algorithm.crc_width)}
+        super().__init__(algorithm, width, poison, prefix_bytes, sideband, members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -140,7 +148,10 @@ class CrcAppender(_TrailerStage):
     def _append(self, m: Module, source: Stream) -> None:
         """Puts the trailer behind a last beat's bytes, and sends what spills in one more beat."""
         beat, width, lanes = source.p.carry, self.width, self.lanes
-        value = source.p.crc ^ Mux(beat.bad, self.poison, 0)
+        value = source.p.crc
+        if self._takes_suffix:
+            value = Mux(self.has_suffix, with_suffix(m, self.algorithm, value, self.suffix), value)
+        value ^= Mux(beat.bad, self.poison, 0)
         trailer = Mux(beat.last, reverse_bytes(value) if self.big_endian else value, 0)
         placed = Signal(width + 8 * self.trailer_bytes)
         keep = Cat(Const(-1, self.trailer_bytes), beat.keep)
@@ -163,6 +174,7 @@ class CrcAppender(_TrailerStage):
 class CrcChecker(_TrailerStage):
     """Removes each packet's trailer, and marks the packet ``bad`` unless that was its CRC.
 
+    The CRC is a reflected one, sent low byte first, as Ethernet's is.
     Three outputs say why, in the cycle in which the last beat leaves: ``poisoned`` if the trailer
     was the CRC XOR a non-zero ``poison``, ``failed`` if it was otherwise wrong, and ``marked`` if
     the packet came in ``bad``. A packet no longer than a trailer fails, and leaves as one byte.
@@ -182,7 +194,6 @@ class CrcChecker(_TrailerStage):
         algorithm: Algorithm,
         width: int,
         *,
-        big_endian: bool = False,
         poison: int = 0,
         prefix_bytes: int = 0,
         sideband: Mapping[str, Any] | None = None,
@@ -190,23 +201,19 @@ class CrcChecker(_TrailerStage):
     ) -> None:
         if latency < 2:
             raise ValueError(f"latency must be at least 2, not {latency!r}")
+        if not algorithm.reflect_output:
+            raise ValueError("the CRC must be reflected: no other leaves a residue, low byte first")
         self.latency = latency
         outputs = {"failed": Out(1), "poisoned": Out(1), "marked": Out(1)}
-        super().__init__(algorithm, width, big_endian, poison, prefix_bytes, sideband, outputs)
+        super().__init__(algorithm, width, poison, prefix_bytes, sideband, outputs)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        # The generator runs over the trailer too. In the CRC's own byte order, that leaves a fixed
-        # residue. In the other it leaves a function of the trailer, whose matrix this is.
-        bits = self.algorithm.crc_width
-        matrix = [self._residue(1 << bit) ^ self._residue(0) for bit in range(bits)]
         registered = self.latency > 3  # there is a cycle to spare for the comparison
-        crc = self._generator(
-            m, self._incoming(m), self.latency - 1 - registered, unwind=any(matrix)
-        )
+        crc = self._generator(m, self._incoming(m), self.latency - 1 - registered, unwind=False)
         m.d.comb += [crc.i.valid.eq(self.i.valid), self.i.ready.eq(crc.i.ready)]
 
-        valid, beat, verdict = crc.o.valid, crc.o.p.carry, self._judge(m, crc.o, matrix)
+        valid, beat, verdict = crc.o.valid, crc.o.p.carry, self._judge(m, crc.o)
         ready = crc.o.ready
         if registered:
             judged = (
@@ -222,40 +229,19 @@ class CrcChecker(_TrailerStage):
         self._strip(m, valid, ready, beat, Cat(verdict, beat.bad))
         return m
 
-    def _residue(self, trailer: int, *, poison: int = 0, zeros: int = 0) -> int:
-        """The CRC of a packet that rightly ends in ``trailer``, byte 0 lowest, and of ``zeros``."""
-        sent = trailer.to_bytes(self.trailer_bytes, "little")
-        crc = int.from_bytes(sent, "big" if self.big_endian else "little") ^ poison
-        return extend(self.algorithm, crc, sent + bytes(zeros))
-
-    def _judge(self, m: Module, source: Stream, matrix: list[int]) -> Value:
+    def _judge(self, m: Module, source: Stream) -> Value:
         """The bits ``failed`` and ``poisoned`` for a last beat on ``source``."""
-        bits = self.algorithm.crc_width
 
-        def residue(poison: int) -> Any:
-            if any(matrix):
-                return self._residue(0, poison=poison)
-            fills = range(self.lanes)
-            return Array(self._residue(0, poison=poison, zeros=n) for n in fills)[source.p.spare]
+        def leaves_residue(poison: int) -> Value:
+            """The generator has run over the trailer too, and over the zeros that fill the beat."""
+            fills = (bytes(self.trailer_bytes + spare) for spare in range(self.lanes))
+            residues = Array(extend(self.algorithm, poison, fill) for fill in fills)
+            return source.p.crc == residues[source.p.spare]
 
-        found = source.p.crc
-        if any(matrix):
-            found ^= multiply(m, matrix, self._trailer(m, source), bits)
         empty = first_beat(m, source) & ~source.p.carry.keep[self.trailer_bytes]
-        good = ~empty & (found == residue(0))
-        poisoned = ~empty & (found == residue(self.poison)) if self.poison else Const(0, 1)
+        good = ~empty & leaves_residue(0)
+        poisoned = ~empty & leaves_residue(self.poison) if self.poison else Const(0, 1)
         return Cat(~good & ~poisoned, poisoned)
-
-    def _trailer(self, m: Module, source: Stream) -> Value:
-        """The last bytes through the beat on ``source``, which may begin in the beat before."""
-        bits, word = self.algorithm.crc_width, source.p.carry.data
-        earlier = Signal(bits, reset_less=True)
-        trailer = Signal(bits)
-        with m.If(fire(source)):
-            m.d.sync += earlier.eq(word[-bits:])
-        aligned = Cat(earlier, word) << Cat(Const(0, 3), source.p.spare)
-        m.d.comb += trailer.eq(aligned[self.width :])
-        return trailer
 
     def _strip(self, m: Module, valid: Value, ready: Signal, beat: Any, verdict: Value) -> None:
         """Holds each beat until the next shows how much of it is trailer."""
