@@ -6,7 +6,6 @@ from ..lib.config import WIDTHS, check_choice, check_range
 from ..lib.credits import CreditCounter
 from .format import (
     CREDIT_BYTES,
-    ETHERTYPE_OFFSET,
     FCS_BYTES,
     MIN_FRAME_BYTES,
     ORDERED_SET_BYTES,
@@ -73,7 +72,7 @@ class EthernetLinkConfig:
         check_choice(self, "fcs_stages", (0, 2, 3, 4, 5, 6))
         check_range(self, "gap_cycles", 2, 1 << 28)
         last_offset = MIN_FRAME_BYTES - FCS_BYTES - VLAN_TAG_BYTES - 1
-        check_range(self, "cos_offset", ETHERTYPE_OFFSET + 2, last_offset)
+        check_range(self, "cos_offset", 0, last_offset)
         check_range(self, "cf_min_bytes", 800, 1 << 16)
         check_range(self, "cf_max_bytes", self.cf_min_bytes, 1 << 20)
         check_range(self, "cc_update_cycles", 256, 1 << 28)

@@ -101,9 +101,8 @@ class CreditReceiver(wiring.Component):
     ) -> None:
         config = self.config
         ethertype = capture(m, self.i, position, ETHERTYPE_OFFSET, 2)
-        cos_bytes = (
-            capture(m, self.i, position, config.cos_offset + tag, 1) for tag in (0, VLAN_TAG_BYTES)
-        )
+        moved = VLAN_TAG_BYTES * (config.cos_offset >= ETHERTYPE_OFFSET)  # by a tag
+        cos_bytes = (capture(m, self.i, position, config.cos_offset + by, 1) for by in (0, moved))
         plain, tagged = (class_of(b[COS_BITS], self.class_map, config.classes) for b in cos_bytes)
 
         cost = Signal(range(config.frame_credits + 1), reset_less=True)

@@ -41,6 +41,7 @@ class AckReader(wiring.Component):
     meaning: Any
 
     def __init__(self, config: SuetEndpointConfig) -> None:
+        self.config = config
         super().__init__(
             {
                 "arrival": In(arrival_layout(config)),
@@ -67,7 +68,7 @@ class AckReader(wiring.Component):
         psn = Cat(Mux(self.rode, self.rider, header.psn[:16]), header.psn[16:])
         cumulative = named(m, (psn - self.progress.oldest)[:PSN_BITS])
         m.d.sync += [
-            reach.eq(Mux(self.rode, cumulative[:16], cumulative)),
+            reach.eq(Mux(self.rode, cumulative[: self.config.ack_bits], cumulative)),
             answered.eq(cumulative + Mux(is_nack, 0, header.offset)),
             in_flight.eq(self.next_psn - self.progress.oldest),
             covered.eq(self.progress.covered),

@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 from amaranth.utils import exact_log2
 
-from ..esun.header import ETHERTYPE, MAC_BASE
-from ..esun.wire import check_ethertype
-from ..lib.bits import index_bits
-from ..lib.config import WIDTHS, check_choice, check_power_of_two, check_range
-from ..memory.port import PEER_BITS
+from ..esun.station import StationConfig
+from ..lib.config import check_choice, check_power_of_two, check_range
 from ..transport import SCHEDULERS
-from .wire import MAX_COMMANDS, MAX_WINDOW
+from .wire import FOLDED_BITS, MAX_COMMANDS, MAX_WINDOW
 
 REQUESTS, RESPONSES = 0, 1
 """The traffic classes. A frame's class is the low bit of its CoS."""
@@ -20,9 +17,7 @@ DEFAULT_TIMEOUT = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class SuetEndpointConfig:
-    width: int = 512  # datapath bits
-    peers: int = 16  # XPU ids from 0 to peers - 1 can be reached
+class SuetEndpointConfig(StationConfig):
     request_slots: int = 256  # commands queued or in flight, to all peers together
     response_slots: int = 128  # commands being executed or answered, from all peers together
     buffer_bytes: int = 32768  # receive buffer of each class
@@ -33,18 +28,12 @@ class SuetEndpointConfig:
     response_weight: int = 3  # the same for responses
     ack_delay: int = 100  # cycles that an ACK waits for a request to ride on
     job: int = 0  # the address space that is sent, and the only one that is served
-    mac_base: int = MAC_BASE  # XPU n has the address mac_base + n
-    ethertype: int = ETHERTYPE  # of ESUN frames; the CRC covers it
-    request_cos: int = 0  # even
+    request_cos: int = 0  # even; with UFH and UDP it is the DSCP
     response_cos: int = 1  # odd
-    ttl: int = 15  # of the frames that are sent
     request_user_bits: int = 0  # ESUN's UD field in requests
-    tagged: bool = False  # send a VLAN tag; frames with and without one are received
-    vlan: int = 0  # the tag's VID; its priority is the CoS
 
     def __post_init__(self) -> None:
-        check_choice(self, "width", WIDTHS)
-        check_range(self, "peers", 2, 1 << PEER_BITS)
+        super().__post_init__()
         check_power_of_two(self, "request_slots", 4, 1024)
         check_power_of_two(self, "response_slots", MAX_COMMANDS, 1024)
         check_range(self, "buffer_bytes", 256, 1 << 18)
@@ -55,19 +44,22 @@ class SuetEndpointConfig:
         check_range(self, "response_weight", 1, 255)
         check_range(self, "ack_delay", 1, 4095)
         check_range(self, "job", 0, 255)
-        check_range(self, "mac_base", 0, (1 << 48) - 1)
-        if self.mac_base % (1 << PEER_BITS) or self.mac_base >> 40 & 1:
-            raise ValueError(
-                f"mac_base must be a unicast address whose low {PEER_BITS} bits are 0, "
-                f"not {self.mac_base:#014x}"
-            )
-        check_ethertype(self)
-        check_choice(self, "request_cos", (0, 2, 4, 6))
-        check_choice(self, "response_cos", (1, 3, 5, 7))
-        check_range(self, "ttl", 1, 15)
-        check_range(self, "request_user_bits", 0, 3)
-        check_choice(self, "tagged", (False, True))
-        check_range(self, "vlan", 0, 4094)
+        classes = 1 << self.network.bits(self.network.cos)
+        for name, cls in ("request_cos", REQUESTS), ("response_cos", RESPONSES):
+            check_choice(self, name, range(cls, classes, 2))
+        check_range(self, "request_user_bits", 0, 3 * (self.encapsulation == "esun"))
+        if self.folds:  # the default ids are XPU ids plus 1
+            check_range(self, "peers", 2, (1 << FOLDED_BITS) - 1)
+
+    @property
+    def folds(self) -> bool:
+        """Whether the transport header is folded into the network header, and hides its PSN."""
+        return bool(self.network.opaque)
+
+    @property
+    def ack_bits(self) -> int:
+        """The low bits of a cumulative ACK that ride on a request."""
+        return FOLDED_BITS if self.folds else 16
 
     @property
     def window_packets(self) -> int:
@@ -91,7 +83,3 @@ class SuetEndpointConfig:
     @property
     def lane_bits(self) -> int:
         return exact_log2(self.lanes)
-
-    @property
-    def peer_bits(self) -> int:
-        return index_bits(self.peers)

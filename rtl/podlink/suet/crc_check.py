@@ -4,15 +4,14 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal
+from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.crc.catalog import CRC32_ISCSI as CRC32C
 from amaranth.lib.wiring import In, Out
 
-from ..esun.header import HEADER_BYTES
-from ..lib.bits import named, view
+from ..lib.bits import encode_one_hot, named, reverse_bytes, view
 from ..lib.crc import Crc
-from ..lib.crc_math import extend
+from ..lib.crc_math import extend, suffix_between
 from ..lib.stream import Stream, first_beat, packets
 
 CRC_BYTES = 4
@@ -27,23 +26,34 @@ class CrcCheck(wiring.Component):
     The CRC is sent big-endian. With its bytes put back in the generator's own order, a sound packet
     leaves a fixed residue. That takes half the logic of working the CRC out and comparing it.
 
-    Latency: 4 cycles from a last beat. Throughput: 1 beat per cycle.
+    If the checker ``recovers``, a last beat may say that its packet ``hides`` four bytes, which the
+    CRC covers last and which were not sent. Such a packet cannot fail, since exactly one ``suffix``
+    fits it.
+
+    Latency: 4 cycles from a last beat, or 5 if it recovers. Throughput: 1 beat per cycle.
     """
 
     i: Stream
     o: Stream
 
-    def __init__(self, width: int, carry: Any) -> None:
+    def __init__(self, width: int, carry: Any, *, prefix_bytes: int, recovers: bool) -> None:
         self.width, self.carry = width, carry
-        verdict = data.StructLayout({"failed": 1, "marked": 1, "carry": carry})
-        beats = packets(width, always_ready=True, prefix=8 * HEADER_BYTES, carry=carry)
+        self.prefix_bytes, self.recovers = prefix_bytes, recovers
+        given, found = ({"hides": 1}, {"suffix": 8 * CRC_BYTES}) if recovers else ({}, {})
+        verdict = data.StructLayout({"failed": 1, "marked": 1, "carry": carry, **found})
+        beats = packets(width, always_ready=True, prefix=8 * prefix_bytes, carry=carry, **given)
         super().__init__({"i": In(beats), "o": Out(stream.Signature(verdict, always_ready=True))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        notes = data.StructLayout({"short": 1, "marked": 1, "carry": self.carry})
+        hidden = {"hides": 1, "trailer": 8 * CRC_BYTES} if self.recovers else {}
         m.submodules.crc = crc = Crc(
-            CRC32C, self.width, latency=2, unwind=False, prefix_bytes=HEADER_BYTES, carry=notes
+            CRC32C,
+            self.width,
+            latency=2 + self.recovers,
+            unwind=self.recovers,
+            prefix_bytes=self.prefix_bytes,
+            carry=data.StructLayout({"short": 1, "marked": 1, "carry": self.carry, **hidden}),
         )
 
         # A beat is held until the next shows whether the CRC begins in it.
@@ -52,7 +62,7 @@ class CrcCheck(wiring.Component):
         short = Signal(reset_less=True)
         first = first_beat(m, self.i)
         spill = 8 * (CRC_BYTES - 1)
-        turned = self._turn_crc(m, Cat(held.data[-spill:], self.i.p.data))
+        turned, found = self._turn_crc(m, Cat(held.data[-spill:], self.i.p.data))
         m.d.sync += holding.eq(self.i.valid | holding & ~held.last)
         with m.If(self.i.valid):
             m.d.sync += [
@@ -71,18 +81,42 @@ class CrcCheck(wiring.Component):
         with m.If(~held.last):
             m.d.comb += crc.i.p.data[-spill:].eq(turned[:spill])
 
-        # The generator fills a last beat with zeros.
-        residues = Array(extend(CRC32C, 0, bytes(CRC_BYTES + n)) for n in range(self.width // 8))
+        if self.recovers:
+            is_wrong = self._recover(m, crc, held, found)
+        else:  # the generator fills a last beat with zeros
+            fills = (bytes(CRC_BYTES + spare) for spare in range(self.width // 8))
+            residues = Array(extend(CRC32C, 0, fill) for fill in fills)
+            is_wrong = crc.o.p.crc != residues[crc.o.p.spare]
         m.d.sync += [
             self.o.valid.eq(crc.o.valid & crc.o.p.last),
-            self.o.p.failed.eq(crc.o.p.carry.short | (crc.o.p.crc != residues[crc.o.p.spare])),
+            self.o.p.failed.eq(crc.o.p.carry.short | is_wrong),
             self.o.p.marked.eq(crc.o.p.carry.marked),
             self.o.p.carry.eq(crc.o.p.carry.carry),
         ]
         return m
 
-    def _turn_crc(self, m: Module, window: Any) -> Signal:
-        """Reverses the CRC in ``window``, which is the beat on ``i`` and three bytes before it."""
+    def _recover(self, m: Module, crc: Crc, held: Any, found: list[Signal]) -> Value:
+        """Drives ``suffix``. Returns whether a packet that hides none has the wrong residue."""
+        keep = self.i.p.keep
+        last_lane = named(m, keep & ~(keep >> 1))
+        place = encode_one_hot(Cat(last_lane[k::CRC_BYTES].any() for k in range(CRC_BYTES)))
+        # The CRC's first byte in the window has the place that its last has in the beat.
+        trailer = Signal(8 * CRC_BYTES, reset_less=True)
+        with m.If(self.i.valid):
+            m.d.sync += trailer.eq(Cat(found, found).bit_select(place << 3, len(trailer)))
+        notes = crc.o.p.carry
+        m.d.comb += [
+            crc.i.p.carry.hides.eq(held.hides),
+            crc.i.p.carry.trailer.eq(reverse_bytes(trailer)),
+        ]
+        m.d.sync += self.o.p.suffix.eq(suffix_between(m, CRC32C, crc.o.p.crc, notes.trailer))
+        return ~notes.hides & (crc.o.p.crc != extend(CRC32C, 0, bytes(CRC_BYTES)))
+
+    def _turn_crc(self, m: Module, window: Any) -> tuple[Signal, list[Signal]]:
+        """Reverses the CRC in ``window``, which is the beat on ``i`` and three bytes before it.
+
+        A CRC that hides something is blanked instead. Its bytes are returned too.
+        """
         keep = self.i.p.keep
         kept = Cat(Const(-1, CRC_BYTES - 1), keep)
         in_crc = named(m, Mux(self.i.p.last, kept & ~(kept >> CRC_BYTES), 0))
@@ -98,6 +132,7 @@ class CrcCheck(wiring.Component):
             for k in range(CRC_BYTES)
         ]
         partner = [named(m, Mux(is_odd, found[3 - k], found[1 - k])) for k in range(CRC_BYTES)]
-        return named(
-            m, Cat(Mux(in_crc[n], partner[n % 4], window.word_select(n, 8)) for n in places)
-        )
+        if self.recovers:
+            partner = [named(m, Mux(self.i.p.hides, 0, byte)) for byte in partner]
+        turned = Cat(Mux(in_crc[n], partner[n % 4], window.word_select(n, 8)) for n in places)
+        return named(m, turned), found

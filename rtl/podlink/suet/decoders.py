@@ -70,7 +70,7 @@ class RequestUnpacker(Unpacker):
         with m.If(go):
             m.d.sync += at_atomic_header.eq(step.partial)
         # An atomic that the walker gave up on must not colour the next packet.
-        with m.If(self.failed.ready):
+        with m.If(self.verdict.ready):
             m.d.sync += at_atomic_header.eq(0)
 
         with m.If(at_atomic_header):

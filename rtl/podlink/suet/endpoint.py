@@ -6,7 +6,6 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..esun.header import FrameHeader
 from ..lib.counters import counter_layout, gather
 from ..lib.fifo import Fifo
 from ..lib.ram import SHALLOW
@@ -74,9 +73,9 @@ class SuetEndpoint(wiring.Component):
             {
                 **transaction_port(config.width),
                 **control_members(),
-                "payload_o": Out(packets(config.width, header=FrameHeader, cls=1)),
+                "payload_o": Out(packets(config.width, header=config.network.record, cls=1)),
                 "stop": In(2),
-                "payload_i": In(packets(config.width, header=FrameHeader)),
+                "payload_i": In(packets(config.width, header=config.network.record)),
                 "held": Out(data.ArrayLayout(16, 2)),
                 "ready": Out(1),
                 "counters": Out(counter_layout(self.COUNTERS)),
@@ -96,6 +95,7 @@ class SuetEndpoint(wiring.Component):
             sender.data.eq(packer.data),
             sender.next_peer.eq(packer.next_peer),
             encapsulator.xpu.eq(self.xpu),
+            encapsulator.stop.eq(self.stop),
             self.ready.eq(packer.ready),
         ]
         gather(m, self.counters, packer, sender)
@@ -121,7 +121,8 @@ class SuetEndpoint(wiring.Component):
 
         # Once the watchdog gives up, requests pass the packer to be withheld and fail.
         stop = Signal.like(self.stop)
-        m.d.sync += [stop.eq(self.stop), stop[REQUESTS].eq(self.stop[REQUESTS] & ~gives_up)]
+        hold = encapsulator.hold
+        m.d.sync += [stop.eq(hold), stop[REQUESTS].eq(hold[REQUESTS] & ~gives_up)]
         m.d.comb += [
             connections.xpu.eq(self.xpu),
             connections.idle.eq(packer.idle),
@@ -142,15 +143,16 @@ class SuetEndpoint(wiring.Component):
         unpackers = RequestUnpacker(config), ResponseUnpacker(config)
         for cls, name in ((REQUESTS, "request"), (RESPONSES, "response")):
             buffer = Fifo(decapsulator.o[cls].payload.shape(), depth, latency=2)
-            # A bit for each packet in the buffer, and in the unpacker behind it.
-            failures = Fifo(1, buffer.depth + 1, registered=True)
+            # An entry for each packet in the buffer, and in the unpacker behind it.
+            verdict = decapsulator.verdict[cls]
+            verdicts = Fifo(verdict.payload.shape(), buffer.depth + 1, registered=True)
             m.submodules[f"{name}_buffer"] = buffer
-            m.submodules[f"{name}_failures"] = failures
+            m.submodules[f"{name}_verdicts"] = verdicts
             m.submodules[f"{name}_unpacker"] = unpackers[cls]
             forward(m, decapsulator.o[cls], buffer.i)
-            forward(m, decapsulator.failed[cls], failures.i)
+            forward(m, verdict, verdicts.i)
             forward(m, buffer.o, unpackers[cls].i)
-            forward(m, failures.o, unpackers[cls].failed)
+            forward(m, verdicts.o, unpackers[cls].verdict)
             m.d.comb += self.held[cls].eq(buffer.level)
         for counter, events in (
             (self.counters.drop_damaged, [each.damaged for each in unpackers]),

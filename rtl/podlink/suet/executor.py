@@ -165,7 +165,7 @@ class Executor(wiring.Component):
             self.accepted.p.peer.eq(self.arrival.p.peer),
             self.accepted.p.psn.eq(header.psn),
             self.accepted.p.uncleared.eq(
-                Mux(~flags.has_ack & at_most(uncleared, MAX_WINDOW), uncleared, MAX_WINDOW)
+                Mux(header.has_clear & at_most(uncleared, MAX_WINDOW), uncleared, MAX_WINDOW)
             ),
             self.accepted.p.ack_wanted.eq(flags.ack_wanted | flags.retx),
             self.accepted.p.retx.eq(flags.retx),
@@ -173,7 +173,7 @@ class Executor(wiring.Component):
             self.accepted.p.nack.eq(~accepts),
             self.rider.valid.eq(accepts & flags.has_ack),
             self.rider.p.peer.eq(self.arrival.p.peer),
-            self.rider.p.psn.eq(header.offset),
+            self.rider.p.psn.eq(header.rev_cack),
             table.write.en.eq(self.accepted.valid),
             table.write.data.expected.eq(table.read[0].data.expected + accepts),
             table.write.data.nacked.eq(~accepts),

@@ -1,7 +1,8 @@
 """A whole SUE-T port: the endpoint, the ESUN engine and the Ethernet link."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from amaranth.hdl import Module, Signal
 from amaranth.lib import wiring
@@ -44,6 +45,12 @@ class SuetPortConfig(SuetEndpointConfig):
             max_frame_bytes=self.max_frame_bytes,
             fcs_stages=self.fcs_stages,
             gap_cycles=self.gap_cycles,
+            cos_offset=self.network.cos_offset,
+        )
+
+    def engine(self) -> EsunEngineConfig:
+        return EsunEngineConfig(
+            width=self.width, encapsulation=self.encapsulation, ethertype=self.ethertype
         )
 
 
@@ -55,7 +62,11 @@ class SuetPort(wiring.Component):
     No output depends combinationally on an input.
     """
 
-    COUNTERS: ClassVar = SuetEndpoint.COUNTERS | EsunEngine.COUNTERS | EthernetLink.COUNTERS
+    COUNTERS: Mapping[str, str] = {
+        **SuetEndpoint.COUNTERS,
+        **EsunEngine.COUNTERS,
+        **EthernetLink.COUNTERS,
+    }
 
     req_i: Stream
     rsp_o: Stream
@@ -76,6 +87,7 @@ class SuetPort(wiring.Component):
     def __init__(self, config: SuetPortConfig) -> None:
         self.config = config
         self._link = EthernetLink(config.link())
+        self.COUNTERS = {**self.COUNTERS, **EsunEngine.counters_for(config.network)}
         outward = ("phy_o", "phy_i", "phy_down", "ctl_o", "ctl_i", "up", "stop")
         super().__init__(
             {
@@ -90,9 +102,7 @@ class SuetPort(wiring.Component):
         m = Module()
         config = self.config
         m.submodules.endpoint = endpoint = SuetEndpoint(config)
-        m.submodules.engine = engine = EsunEngine(
-            EsunEngineConfig(width=config.width, ethertype=config.ethertype)
-        )
+        m.submodules.engine = engine = EsunEngine(config.engine())
         m.submodules.link = link = self._link
         for source, sink in (
             (self.req_i, endpoint.req_i),

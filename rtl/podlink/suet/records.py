@@ -9,7 +9,7 @@ from ..lib.bits import at_most, index_bits
 from ..memory.port import ADDRESS_BITS, BLOCK_BYTES, PEER_BITS, TAG_BITS, AtomicOp, Op, Status
 from ..transport.commands import PackerConfig
 from .config import SuetEndpointConfig
-from .wire import ID_BITS, PSN_BITS, TransportHeader
+from .wire import ID_BITS, PSN_BITS, PacketHeader
 
 
 def leaves_block(address: Value, size: Value) -> Value:
@@ -156,7 +156,7 @@ class Receipt(data.Struct):
 def arrival_layout(config: SuetEndpointConfig) -> data.StructLayout:
     """A packet that has passed its CRC and whose chain is well formed."""
     return data.StructLayout(
-        {"peer": config.peer_bits, "congested": 1, "header": TransportHeader, "has_chain": 1}
+        {"peer": config.peer_bits, "congested": 1, "header": PacketHeader, "has_chain": 1}
     )
 
 
@@ -208,13 +208,3 @@ def sent_signature(config: SuetEndpointConfig) -> stream.Signature:
     """A command whose last byte has been read from its slot."""
     fields = {"queue": config.peer_bits, "slot": index_bits(config.request_slots), "entry": Sent}
     return stream.Signature(data.StructLayout(fields), always_ready=True)
-
-
-def route_layout(config: SuetEndpointConfig) -> data.StructLayout:
-    """What the encapsulation must know of a packet."""
-    return data.StructLayout({"peer": config.peer_bits, "cls": 1, "flow_label": 16})
-
-
-def origin_layout(config: SuetEndpointConfig) -> data.StructLayout:
-    """What the encapsulation tells of a packet."""
-    return data.StructLayout({"peer": config.peer_bits, "congested": 1})

@@ -13,6 +13,7 @@ from ..lib.table import Table, lookup_signature, share
 from .composer import Composer
 from .config import REQUESTS, SuetEndpointConfig
 from .connections import load_on_restart
+from .headers import route_layout
 from .records import (
     Answer,
     Connection,
@@ -23,7 +24,6 @@ from .records import (
     packer_config,
     peer_signature,
     restart_signature,
-    route_layout,
     sent_signature,
 )
 from .wire import NACK_OUT_OF_ORDER, NextHeader, PacketType
@@ -148,7 +148,8 @@ class Sender(wiring.Component):
                 header.next_header.eq(NextHeader.COMMANDS),
                 header.flags.request.ack_wanted.eq(self.i.p.place.drains),
                 header.flags.request.has_ack.eq(rides),
-                header.offset.eq(Mux(rides, executed - 1, clear)),
+                header.offset.eq(clear),
+                header.rev_cack.eq(executed - 1 - (receipt.lag if self.config.folds else 0)),
                 header.psn.eq(numbering.next_psn),
             ]
         # Unless it rides, the news is either old, or not for a request to tell.
@@ -177,6 +178,7 @@ class Sender(wiring.Component):
                 header.flags.ack.retx.eq(response.retx),
                 header.offset.eq(Mux(is_nack, NACK_OUT_OF_ORDER << 8, response.lag)),
                 header.psn.eq(Mux(is_nack, response.psn, lagging_psn(response))),
+                header.expected.eq(lagging_psn(response)),
             ]
 
     def _describe_sent(self, m: Module) -> None:

@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Signal, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import at_most, reverse_bytes, view
+from ..lib.bits import at_most, view
 from ..lib.fifo import Fifo
 from ..lib.levels import step as count_up_and_down
 from ..lib.relay import relay
@@ -14,8 +14,9 @@ from ..lib.stream import Stream, fire, forward
 from ..transport.packet_store import POSITION_BITS, PacketStore, fetch_signature, fetched_signature
 from ..transport.ring import CURSOR_BITS, MAX_PACKET_BYTES, Ring, word_beats
 from .config import SuetEndpointConfig
-from .records import arrival_layout, origin_layout
-from .wire import HEADER_BYTES, MAX_COMMANDS, TransportHeader, words_for
+from .headers import from_wire, header_words, origin_layout, verdict_layout
+from .records import arrival_layout
+from .wire import MAX_COMMANDS, PacketHeader, PacketType, words_for
 
 
 class Step(data.Struct):
@@ -31,7 +32,7 @@ class Step(data.Struct):
 class Unpacker(wiring.Component):
     """The part of the receiver that requests and responses share. A subclass is the grammar.
 
-    A packet is stored while its chain is walked. It ends in its CRC, and ``failed`` says in time
+    A packet is stored while its chain is walked. It ends in its CRC, and ``verdict`` says in time
     whether that was wrong. Only if the packet is undamaged and its chain is well formed does it
     appear: its header on ``arrival``, and its entries on ``o``. Otherwise it vanishes whole, and
     one of ``damaged``, ``unknown`` or ``malformed`` pulses.
@@ -48,7 +49,7 @@ class Unpacker(wiring.Component):
     carry_shape: ClassVar[Any]  # what rides along with a fetch
 
     i: Stream
-    failed: Stream
+    verdict: Stream
     arrival: Stream
     o: Stream
     fetch: Stream
@@ -62,7 +63,7 @@ class Unpacker(wiring.Component):
         super().__init__(
             {
                 "i": In(word_beats(config.width, origin_layout(config))),
-                "failed": In(stream.Signature(1)),
+                "verdict": In(stream.Signature(verdict_layout(config))),
                 "arrival": Out(stream.Signature(arrival_layout(config))),
                 "o": Out(self.entry_signature()),
                 "fetch": In(fetch_signature(config.width, self.carry_shape)),
@@ -128,7 +129,7 @@ class Unpacker(wiring.Component):
 
     def _walk(self, m: Module, ring: Ring, base: Signal, entries: Stream, sound: Stream) -> None:
         """Follows the chain of headers, and judges the packet."""
-        cursor = Signal(CURSOR_BITS, init=HEADER_BYTES // 4)
+        cursor = Signal(CURSOR_BITS, init=header_words(self.config))
         seen = Signal(range(MAX_COMMANDS + 1))
         unknown = Signal()
         malformed = Signal()
@@ -136,8 +137,8 @@ class Unpacker(wiring.Component):
         settled = Signal()  # and that is known
         go, went = Signal(), Signal()
         words = Signal.like(ring.window, reset_less=True)
-        fresh = view(TransportHeader)
-        header = view(TransportHeader, reset_less=True)
+        fresh = from_wire(m, self.config, ring.data, ring.sideband)
+        header = view(PacketHeader, reset_less=True)
         step, entry = self.read_entry(m, words, seen == 0, go)
         m.d.sync += [
             words.eq(ring.window),
@@ -146,7 +147,6 @@ class Unpacker(wiring.Component):
             settled.eq(ring.ended & ~go & ~went & ~ring.finish),
         ]
         m.d.comb += [
-            fresh.eq(reverse_bytes(ring.data[: 8 * HEADER_BYTES])),
             ring.cursor.eq(cursor),
             ring.further.eq(go),
             sound.p.peer.eq(ring.sideband.peer),
@@ -154,6 +154,8 @@ class Unpacker(wiring.Component):
             sound.p.header.eq(header),
             sound.p.has_chain.eq(header.next_header != 0),
         ]
+
+        failed = self._hidden_psn(m, header, sound) if self.config.folds else self.verdict.p.failed
 
         data_at = cursor + step.header_words
         found = view(entries.payload.shape(), reset_less=True)
@@ -178,6 +180,8 @@ class Unpacker(wiring.Component):
                 m.d.sync += [header.eq(fresh), unknown.eq(~accepted)]
                 with m.If(ring.reached & accepted & (fresh.next_header != 0)):
                     m.next = "FETCH"
+                    if self.config.folds:
+                        m.d.sync += cursor.eq(fresh.type != PacketType.REQUEST)
                 with m.Elif(ring.reached):
                     m.next = "END"
 
@@ -203,10 +207,10 @@ class Unpacker(wiring.Component):
             # What follows the chain is padding. Once it has passed, the verdict is known.
             with m.State("END"):
                 m.d.comb += ring.unwanted.eq(1)
-                with m.If(settled & self.failed.valid & sound.ready):
-                    m.d.comb += [ring.finish.eq(1), self.failed.ready.eq(1)]
+                with m.If(settled & self.verdict.valid & sound.ready):
+                    m.d.comb += [ring.finish.eq(1), self.verdict.ready.eq(1)]
                     m.d.sync += [cursor.eq(cursor.init), seen.eq(0), malformed.eq(0)]
-                    with m.If(self.failed.payload | ring.oversize):
+                    with m.If(failed | ring.oversize):
                         m.d.comb += self.damaged.eq(1)
                     with m.Elif(malformed | overrun):
                         m.d.comb += self.malformed.eq(1)
@@ -215,3 +219,10 @@ class Unpacker(wiring.Component):
                     with m.Else():
                         m.d.comb += sound.valid.eq(1)
                     m.next = "HEADER"
+
+    def _hidden_psn(self, m: Module, header: Any, sound: Stream) -> Any:
+        """Gives a folded request the PSN from its CRC. Returns whether the packet is damaged."""
+        verdict, is_request = self.verdict.payload, header.type == PacketType.REQUEST
+        with m.If(is_request):
+            m.d.comb += sound.p.header.psn.eq(verdict.psn)
+        return verdict.failed | is_request & header.flags.request.syn & (header.psn != verdict.psn)

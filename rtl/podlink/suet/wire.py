@@ -15,6 +15,9 @@ from ..memory.port import Status
 
 PSN_BITS = 32
 ID_BITS = 16
+FOLDED_BITS = 12
+"""What UFH_16 has room for of an id, a CLEAR offset and a reverse ACK."""
+
 MAX_COMMANDS = 16
 MAX_WINDOW = 2047
 """No sender has more packets than this in flight on one connection."""
@@ -43,7 +46,7 @@ class RequestFlags(data.Struct):
     syn: unsigned(1)
     ack_wanted: unsigned(1)  # ar
     retx: unsigned(1)
-    has_ack: unsigned(1)  # cack: `offset` is the reverse direction's cumulative ACK
+    has_ack: unsigned(1)  # cack: on the wire, `offset` is the reverse direction's cumulative ACK
     reserved_high: unsigned(1)
 
 
@@ -72,6 +75,21 @@ class TransportHeader(data.Struct):
     flags: Flags
     next_header: unsigned(4)
     type: unsigned(5)
+
+
+class PacketHeader(data.Struct):
+    """What a transport header says, in whichever form it travels."""
+
+    type: unsigned(5)
+    next_header: unsigned(4)
+    flags: Flags  # sent, `has_ack` prefers `rev_cack` to `offset`; received, it says it is valid
+    psn: unsigned(PSN_BITS)
+    spdcid: unsigned(ID_BITS)
+    dpdcid: unsigned(ID_BITS)
+    offset: signed(16)  # clear_offset; ack_offset; a NACK's code and vendor byte
+    has_clear: unsigned(1)  # received: a request's `offset` is valid
+    rev_cack: unsigned(16)  # a request's reverse cumulative ACK; `ack_bits` of it travel
+    expected: unsigned(PSN_BITS)  # a NACK's. UFH_16 has no other PSN, and gives this as `psn` too
 
 
 class Opcode(enum.IntEnum, shape=6):
