@@ -11,8 +11,7 @@ from podlink.lib.bits import index_bits
 from podlink.lib.config import WIDTHS, check_choice, check_power_of_two, check_range
 from podlink.lib.stream import packets
 
-from .header import ETHERTYPE
-from .wire import check_ethertype
+from .encapsulations import Encapsulation, network_of
 
 MAX_TABLE_ENTRIES = 16384
 
@@ -24,7 +23,8 @@ class SwitchConfig:
     classes: int = 2  # traffic classes, each with buffers of its own; 1 to 4
     table_entries: int = 256  # rows of the route table; a power of two from 16 to 16,384
     max_frame_bytes: int = 4650  # largest frame, with its FCS; 128 to 16,384
-    ethertype: int = ETHERTYPE  # marks ESUN frames; none is assigned
+    encapsulation: str = "esun"  # or "ufh16", "ufh32", "udp"
+    ethertype: int = 0  # 0: the encapsulation's own
     lookup_cycles: int = 0  # 2 to 6, more for a faster clock; 0 means 2 at 512 bits, else 6
 
     FORWARDS_OTHER_ETHERTYPES: ClassVar[bool] = True
@@ -34,8 +34,21 @@ class SwitchConfig:
         CrossbarConfig(ports=self.ports, classes=self.classes)  # its limits are ours
         check_power_of_two(self, "table_entries", 16, MAX_TABLE_ENTRIES)
         check_range(self, "max_frame_bytes", 128, 16384)
-        check_ethertype(self)
+        network_of(self)
         check_choice(self, "lookup_cycles", (0, 2, 3, 4, 5, 6))
+
+    @property
+    def network(self) -> Encapsulation:
+        return network_of(self)
+
+    @property
+    def forwards_other_ethertypes(self) -> bool:
+        return self.FORWARDS_OTHER_ETHERTYPES and self.network.routes_by_mac
+
+    @property
+    def tag_bits(self) -> int:
+        """The rest of an address, above its ``index_bits``."""
+        return self.network.address_bits - self.index_bits
 
     @property
     def lanes(self) -> int:

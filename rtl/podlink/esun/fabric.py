@@ -12,6 +12,7 @@ from podlink.lib.assembly import Assembly
 from podlink.lib.counters import counter_layout
 
 from .config import SwitchConfig
+from .lookup import drops_of
 from .rewriter import Rewriter
 from .router import Router
 from .routes import RouteWriter, route_signature
@@ -20,7 +21,7 @@ from .routes import RouteWriter, route_signature
 class SwitchFabric(Assembly):
     """A route table and a crossbar, with a router at each input and a rewriter at each output.
 
-    A subclass names its per-port ``COUNTERS``, and adds the ends of each port.
+    A subclass names its per-port ``COUNTERS``, to which UDP adds, and makes the ends of each port.
     """
 
     COUNTERS: Mapping[str, str]
@@ -33,6 +34,7 @@ class SwitchFabric(Assembly):
 
     def __init__(self, config: SwitchConfig, members: Mapping[str, wiring.Member]) -> None:
         self.config = config
+        self.COUNTERS = {**self.COUNTERS, **drops_of(config.network)}
         super().__init__(
             {
                 **members,

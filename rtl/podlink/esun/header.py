@@ -19,9 +19,6 @@ MAC_BASE = 0x02_00_00_00_00_00
 IP_BASE = 0x0A_00_00_00
 """The same for its IPv4 address: 10.0.0.0."""
 
-HEADER_BYTES = 18
-"""From the destination address through the ESUN header, without a VLAN tag."""
-
 ECN_CAPABLE = 0b10
 ECN_CONGESTED = 0b11
 

@@ -10,7 +10,7 @@ from podlink.lib.bits import view
 from podlink.lib.stream import SkidBuffer, Stream, fire, forward, packets, register
 
 from .encapsulations import Encapsulation
-from .octets import build_header, header_beats
+from .wire import build_header, header_beats
 
 
 class HeaderInserter(wiring.Component):

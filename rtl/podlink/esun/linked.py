@@ -47,6 +47,7 @@ class LinkedSwitchConfig(SwitchConfig):
             start_beats=CUT_THROUGH_BEATS,
             fcs_stages=self.fcs_stages,
             gap_cycles=self.gap_cycles,
+            cos_offset=self.network.cos_offset,
         )
 
 

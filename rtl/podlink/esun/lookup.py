@@ -14,28 +14,38 @@ from podlink.lib.ram import Ram
 from podlink.lib.stage import stage
 from podlink.lib.stream import Stream
 
+from .checksum import is_sound, word_sum
 from .config import SwitchConfig
-from .header import FrameHeader
-from .routes import MULTICAST_BIT, default_row, row_layout, update_layout
+from .encapsulations import Encapsulation, field
+from .routes import default_row, row_layout, update_layout
+from .wire import is_multicast
 
 HASH_BITS = 16
 
-DROPS = {
-    "drop_runt": "frames of fewer than 22 bytes before the FCS, too short for any header",
+_DROPS = {
+    "drop_runt": "frames too short for a header with a tag: 22 bytes before the FCS, for ESUN",
     "drop_control": "MAC control frames",
     "drop_multicast": "broadcast and multicast frames",
     "drop_ethertype": "frames of another EtherType, in a switch that does not forward them",
-    "drop_revision": "frames whose Rev field is not 0",
+    "drop_revision": "frames of another version or form, such as a Rev field that is not 0",
     "drop_ttl": "frames that came with a TTL of 0 or 1",
+    "drop_checksum": "frames with a wrong IP header checksum",
     "drop_no_route": "frames whose destination is not in the table",
 }
-"""The causes of a drop. A frame counts under the first that applies."""
 
 
-def flow_hash(m: Module, header: Any, labelled: Value) -> Value:
-    """The low 16 bits of the CRC-32 of both addresses and the flow label, 0 unless ``labelled``."""
-    addresses = Cat(reverse_bytes(header.destination), reverse_bytes(header.source))
-    label = reverse_bytes(header.esun.flow_label)
+def drops_of(network: Encapsulation) -> dict[str, str]:
+    """The causes of a drop. A frame counts under the first that applies."""
+    absent = () if network.is_datagram else ("drop_checksum",)
+    return {name: text for name, text in _DROPS.items() if name not in absent}
+
+
+def flow_hash(m: Module, network: Encapsulation, header: Any, is_ours: Value) -> Value:
+    """The low 16 bits of the CRC-32 of both addresses and the flow label, or 0 in its place."""
+    ends = network.destination, network.source
+    addresses = Cat(reverse_bytes(field(header, path)) for path in ends)
+    label = reverse_bytes(field(header, network.flow_label) if network.flow_label else Const(0, 16))
+    labelled = is_ours & field(header, network.flow_valid) if network.flow_valid else Const(1)
     size = (len(addresses) + len(label)) // 8
     columns = data_matrix(FCS, size)
     # A CRC is linear, so the label's share is worked out while ``labelled`` settles.
@@ -57,7 +67,7 @@ def nth_set_bit(mask: Value, n: Value) -> Value:
 class Lookup(wiring.Component):
     """For each header on ``i``, gives on ``o`` the port and class, or the cause of a drop.
 
-    ``drops`` has a bit for each of ``DROPS``, and more than one may be set.
+    ``drops`` has a bit for each of :func:`drops_of`, and more than one may be set.
 
     Latency: ``config.lookup_latency - 1`` cycles, and at most 4.
     Throughput: 1 header per cycle; it never stalls.
@@ -71,12 +81,12 @@ class Lookup(wiring.Component):
 
     def __init__(self, config: SwitchConfig) -> None:
         self.config = config
-        query = data.StructLayout({"header": FrameHeader, "ethertype": 16, "runt": 1})
+        query = data.StructLayout({"header": config.network.record, "ethertype": 16, "runt": 1})
         verdict = data.StructLayout(
             {
                 "dest": index_bits(config.ports),
                 "cls": index_bits(config.classes),
-                "drops": len(DROPS),
+                "drops": len(drops_of(config.network)),
             }
         )
         super().__init__(
@@ -92,21 +102,26 @@ class Lookup(wiring.Component):
         m = Module()
         config, cycles = self.config, self.config.lookup_latency
         parsed = stage(m, "parsed", cycles >= 4, self.i.valid, query=self.i.payload)
-        header, is_esun = parsed.query.header, parsed.query.ethertype == config.ethertype
-        cos = Mux(is_esun, header.esun.cos, 0)
+        network, header = config.network, parsed.query.header
+        is_ours = parsed.query.ethertype == network.ethertype
+        cos = Mux(is_ours, field(header, network.cos)[:3], 0)
+        destination = field(header, network.destination)
 
         read = stage(
             m,
             "read",
             True,
             parsed.valid,
-            tag=header.destination[config.index_bits :],
-            hash=flow_hash(m, header, is_esun & header.esun.flow_valid),
+            tag=destination[config.index_bits :],
+            hash=flow_hash(m, network, header, is_ours),
             cls=class_of(cos, self.class_map, config.classes),
-            drops=self._objections(parsed.query, is_esun),
+            drops=self._objections(parsed.query, is_ours),
+            **({"total": word_sum(header.ip)} if network.is_datagram else {}),
         )
-        row = self._read_row(m, header.destination[: config.index_bits])
+        row = self._read_row(m, destination[: config.index_bits])
         found = stage(m, "found", cycles >= 3, **vars(read), row=row)
+        damaged = [~is_sound(found.total)] if network.is_datagram else []
+        unknown = (found.row.tag != found.tag) | (found.row.ports == 0)
         chosen = stage(
             m,
             "chosen",
@@ -115,7 +130,7 @@ class Lookup(wiring.Component):
             ports=found.row.ports,
             member=(found.hash * found.row.members)[HASH_BITS:],
             cls=found.cls,
-            drops=Cat(found.drops, (found.row.tag != found.tag) | (found.row.ports == 0)),
+            drops=Cat(found.drops, *damaged, unknown),
         )
         m.d.comb += [
             self.o.valid.eq(chosen.valid),
@@ -125,15 +140,17 @@ class Lookup(wiring.Component):
         ]
         return m
 
-    def _objections(self, query: Any, is_esun: Value) -> Value:
-        """A bit for each of ``DROPS`` but the last, which needs the table."""
+    def _objections(self, query: Any, is_ours: Value) -> Value:
+        """A bit for each cause of a drop that needs neither a sum nor the table."""
+        network, header = self.config.network, query.header
+        expired = field(header, network.hop_limit) <= 1 if network.hop_limit else Const(0, 1)
         return Cat(
             query.runt,
             query.ethertype == MAC_CONTROL_ETHERTYPE,
-            query.header.destination[MULTICAST_BIT],
-            Const(0, 1) if self.config.FORWARDS_OTHER_ETHERTYPES else ~is_esun,
-            is_esun & (query.header.esun.rev != 0),
-            is_esun & (query.header.esun.ttl <= 1),
+            is_multicast(header),
+            Const(0, 1) if self.config.forwards_other_ethertypes else ~is_ours,
+            is_ours & network.is_foreign(header),
+            is_ours & expired,
         )
 
     def _read_row(self, m: Module, index: Value) -> Any:

@@ -1,6 +1,6 @@
 """The part of a switch port that sends each frame its way."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from amaranth.hdl import Cat, Module
 from amaranth.lib import data, wiring
@@ -13,9 +13,10 @@ from podlink.lib.fifo import Fifo
 from podlink.lib.stream import Stream, fire, forward, packets, register
 
 from .config import SwitchConfig
-from .lookup import DROPS, Lookup
+from .encapsulations import ESUN
+from .lookup import Lookup, drops_of
 from .routes import update_layout
-from .wire import TAGGED_HEADER_BYTES, HeaderTap, parse_header, whole_header_beats
+from .wire import HeaderTap, header_beats, parse_header
 
 
 class Router(wiring.Component):
@@ -28,7 +29,7 @@ class Router(wiring.Component):
     Reset: the frames inside are lost. Drops: see ``COUNTERS``.
     """
 
-    COUNTERS: ClassVar = DROPS
+    COUNTERS = drops_of(ESUN)
 
     i: Stream
     o: Stream
@@ -38,6 +39,7 @@ class Router(wiring.Component):
 
     def __init__(self, config: SwitchConfig) -> None:
         self.config = config
+        self.COUNTERS = drops_of(config.network)
         self._routed = config.frames(dest=index_bits(config.ports))
         super().__init__(
             {
@@ -52,14 +54,14 @@ class Router(wiring.Component):
     @staticmethod
     def beats_inside(config: SwitchConfig) -> int:
         """The most beats that the router holds while ``o`` is ready."""
-        return whole_header_beats(config.width) + config.lookup_latency
+        return max(header_beats(config.network, config.width)) + config.lookup_latency
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.lookup = lookup = Lookup(self.config)
         m.d.comb += [lookup.update.eq(self.update), lookup.class_map.eq(self.class_map)]
         self._ask(m, lookup.i)
-        causes = dict(zip(DROPS, lookup.o.p.drops, strict=True))
+        causes = dict(zip(self.COUNTERS, lookup.o.p.drops, strict=True))
         count_first(m, self.counters, lookup.o.valid, causes)
 
         # Every frame with a verdict, but for a lone one, has a beat waiting too. So the verdicts,
@@ -92,11 +94,12 @@ class Router(wiring.Component):
 
     def _ask(self, m: Module, query: Stream) -> None:
         """Makes one query for each frame, once its header is complete or the frame has ended."""
-        tap = HeaderTap(m, self.i)
-        header, ethertype = parse_header(m, tap.frame(tap.final))
+        network = self.config.network
+        tap = HeaderTap(m, network, self.i)
+        header, ethertype = parse_header(m, network, tap.header)
         m.d.comb += [
             query.valid.eq(fire(self.i) & tap.complete),
             query.p.header.eq(header),
             query.p.ethertype.eq(ethertype),
-            query.p.runt.eq(~tap.reaches(TAGGED_HEADER_BYTES - 1)),
+            query.p.runt.eq(~tap.reaches(network.header_bytes(True) - 1)),
         ]

@@ -16,21 +16,18 @@ from podlink.lib.ram import Ram
 from podlink.lib.stream import Stream, fire
 
 from .config import SwitchConfig
-from .header import MAC_BASE
-
-MULTICAST_BIT = 40
-"""Of an address: the lowest bit of its first byte."""
 
 
 def route_signature(config: SwitchConfig) -> stream.Signature:
     """Writes to the table. Several bits in ``ports`` make a group, and none removes the route."""
-    return stream.Signature(data.StructLayout({"address": 48, "ports": config.ports}))
+    fields = {"address": config.network.address_bits, "ports": config.ports}
+    return stream.Signature(data.StructLayout(fields))
 
 
 def row_layout(config: SwitchConfig) -> data.StructLayout:
     """A row of the table. ``members`` counts the bits in ``ports``."""
     return data.StructLayout(
-        {"tag": 48 - config.index_bits, "ports": config.ports, "members": range(config.ports + 1)}
+        {"tag": config.tag_bits, "ports": config.ports, "members": range(config.ports + 1)}
     )
 
 
@@ -45,7 +42,7 @@ def default_row(m: Module, config: SwitchConfig, index: Value) -> Any:
     """Row ``index`` as it is after reset: XPU n is at port n."""
     row = view(row_layout(config), name="default_row")
     m.d.comb += [
-        row.tag.eq(MAC_BASE >> config.index_bits),
+        row.tag.eq(config.network.address_base >> config.index_bits),
         row.ports.eq(Cat(index == port for port in range(config.ports))),
         row.members.eq(row.ports.any()),
     ]
@@ -87,7 +84,7 @@ class RouteWriter(wiring.Component):
         request = view(self.i.payload.shape(), name="request", reset_less=True)
         present = view(row_layout(config), name="present", reset_less=True)
         conflict = Signal()
-        multicast = request.address[MULTICAST_BIT]
+        multicast = config.network.is_group(request.address)
         m.d.comb += [
             table.write.en.eq(update.valid),
             table.write.addr.eq(update.index),

@@ -11,7 +11,7 @@ from podlink.memory.port import PEER_BITS
 
 from .encapsulations import Encapsulation, field, network_of
 from .header import IP_BASE, MAC_BASE
-from .octets import is_multicast
+from .wire import is_multicast
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from podlink.lib.counters import count, counter_layout
 from podlink.lib.stream import SkidBuffer, Stream, fire, forward, packets
 
 from .encapsulations import Encapsulation
-from .octets import HeaderTap, parse_header
+from .wire import HeaderTap, parse_header
 
 
 class HeaderStripper(wiring.Component):

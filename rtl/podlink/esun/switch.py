@@ -43,7 +43,7 @@ class EsunSwitchConfig(SwitchConfig):
 
 
 class EsunSwitch(SwitchFabric):
-    """A cut-through ESUN switch for frames that run from the destination address through the FCS.
+    """A cut-through switch for frames that run from the destination address through the FCS.
 
     A frame from ``i[n]`` leaves on the ``o`` that the route table names, with a lower TTL, perhaps
     an ECN mark, and a new FCS. One that was bad in any way leaves ``bad`` with a poisoned FCS, or

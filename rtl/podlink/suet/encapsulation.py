@@ -15,8 +15,8 @@ from ..esun.datagram import UDP_BYTES
 from ..esun.encapsulations import field
 from ..esun.header import ECN_CAPABLE, ECN_CONGESTED
 from ..esun.measurer import Measurer
-from ..esun.octets import covered_bytes
 from ..esun.station import as_from_peer, header_to, is_from_peer, sender_of
+from ..esun.wire import covered_bytes
 from ..ethernet import EthernetLinkConfig
 from ..ethernet.format import FCS_BYTES
 from ..lib.bits import at_most, count_low_ones, named, reverse_bytes, view
