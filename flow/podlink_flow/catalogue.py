@@ -26,7 +26,7 @@ class Parameter:
     def default_text(self) -> str:
         """The default as ``--set`` takes it. Addresses and EtherTypes are in hex."""
         value = self.default
-        if type(value) is int and {"ethertype", "mac", "address"} & set(self.name.split("_")):
+        if type(value) is int and {"ethertype", "mac", "ip", "address"} & set(self.name.split("_")):
             return f"{value:#x}"
         return str(value).lower() if isinstance(value, bool) else str(value)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from scapy.utils import checksum
 
-_FORMAT = "format_version:1 format_narrow:1 format_reserved:2 format_kind:3 format_multicast:1"
+_FORMAT = "form_version:1 form_narrow:1 form_reserved:2 form_kind:3 form_multicast:1"
 _FIELDS = {  # in wire order: ahead of the EtherType, and behind it
     "ufh16": (
         f"{_FORMAT} opaque1:24 destination:16 opaque6:4 marker:4 dscp:6 ecn:2 opaque8:16 source:16",
@@ -23,10 +23,10 @@ _FIELDS = {  # in wire order: ahead of the EtherType, and behind it
         " udp_source_port:16 udp_destination_port:16 udp_length:16 udp_checksum:16",
     ),
 }
-_UFH = {"format_version": 0, "format_kind": 1, "marker": 2}
+_UFH = {"form_version": 0, "form_kind": 1, "marker": 2}
 FIXED = {
-    "ufh16": _UFH | {"format_narrow": 1},
-    "ufh32": _UFH | {"format_narrow": 0},
+    "ufh16": _UFH | {"form_narrow": 1},
+    "ufh32": _UFH | {"form_narrow": 0},
     "udp": {
         "ip_version": 4,
         "ip_words": 5,
@@ -70,7 +70,7 @@ class Frame:
             fields |= {"udp_length": size + 8, "ip_length": size + 28}
             fields["destination"] &= ~(1 << 40)
         else:
-            fields["format_multicast"] = 0
+            fields["form_multicast"] = 0
         tagged = random.getrandbits(1) if tagged is None else tagged
         frame = cls(
             config,

@@ -182,7 +182,7 @@ async def udp_length_cuts_padding_off_and_shows_a_short_frame(dut, stall):
 
 def _configs():
     """Every format at every width. Those whose header lies in a way of its own are not slow."""
-    quick = [("udp", True, 64), ("ufh16", False, 64), ("ufh32", True, 128)]
+    quick = [("udp", True, 64)]
     for name, shim in ("ufh16", True), ("ufh16", False), ("ufh32", True), ("udp", True):
         for width in 64, 128, 256, 512:
             ethertype = 0 if shim else 0x88B6

@@ -166,7 +166,7 @@ async def any_drop_is_counted_and_spares_its_neighbours(dut):
     hop = await started(dut, 0.3)
     name, home = hop.config.encapsulation, hop.base + 1
     strangers = [home ^ 1 << bit for bit in (3, 4, 15, 8 * hop.address_bytes - 1)]
-    group = {"destination": 1 << 40} if name == "udp" else {"format_multicast": 1}
+    group = {"destination": 1 << 40} if name == "udp" else {"form_multicast": 1}
     rejects = {
         "drop_multicast": [hop.frame(home, **group)],
         "drop_ethertype": [
@@ -224,8 +224,8 @@ async def whole_switch_forwards_as_fast_as_with_esun(dut):
 @pytest.mark.parametrize(
     ("name", "width"),
     [
-        ("ufh16", 64),
-        ("ufh32", 64),
+        pytest.param("ufh16", 64, marks=pytest.mark.slow),
+        pytest.param("ufh32", 64, marks=pytest.mark.slow),
         ("udp", 64),
         *(pytest.param(name, w, marks=pytest.mark.slow) for name in ROLES for w in (128, 512)),
     ],

@@ -70,7 +70,7 @@ class Ufh16Header(data.Struct):
     opaque6: unsigned(4)
     destination: unsigned(16)
     opaque1: unsigned(24)
-    format: UfhFormat
+    form: UfhFormat
 
 
 class Ufh32Header(data.Struct):
@@ -86,7 +86,7 @@ class Ufh32Header(data.Struct):
     hop_limit: unsigned(4)
     destination: unsigned(32)
     opaque1: unsigned(8)
-    format: UfhFormat
+    form: UfhFormat
 
 
 class Ipv4Header(data.Struct):

@@ -10,7 +10,10 @@ from .esun import ESUN_ETHERTYPE, EsunFrame, EsunHeader
 from .ethernet import POISON, EthernetFrame, Fcs, append_fcs, check_fcs, pad, strip_fcs
 from .fields import FormatError
 from .suet import SuetFrame, crc32c, crc_ok, seal
+from .suet_carriers import packet_in, with_packet
 from .transport import AckPacket, NackPacket, RequestPacket, SuetPacket, decode_packet
+from .udp import UdpFrame
+from .ufh import UfhFrame
 
 __all__ = [
     "ESUN_ETHERTYPE",
@@ -32,12 +35,16 @@ __all__ = [
     "ReturnCode",
     "SuetFrame",
     "SuetPacket",
+    "UdpFrame",
+    "UfhFrame",
     "append_fcs",
     "check_fcs",
     "crc32c",
     "crc_ok",
     "decode_packet",
+    "packet_in",
     "pad",
     "seal",
     "strip_fcs",
+    "with_packet",
 ]
