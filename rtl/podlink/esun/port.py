@@ -80,7 +80,7 @@ def merged(*mappings: Mapping[str, Any]) -> dict[str, Any]:
 
 def export(whole: Assembly, part: Any, names: Collection[str]) -> None:
     """Wires some ports of ``part`` to those of ``whole`` that have the same names."""
-    chosen = wiring.Signature({name: part.signature.members[name] for name in names})
+    chosen: Any = wiring.Signature({name: part.signature.members[name] for name in names})
     pairs = zip(chosen.flatten(part), chosen.flatten(whole), strict=True)
     for (_, member, inner), (_, _, outer) in pairs:
         if not isinstance(inner, Const):  # a stream that is always ready has no such wire

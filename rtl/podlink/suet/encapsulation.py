@@ -21,13 +21,13 @@ from ..ethernet import EthernetLinkConfig
 from ..ethernet.format import FCS_BYTES
 from ..lib.bits import at_most, count_low_ones, named, reverse_bytes, view
 from ..lib.counters import count_events, counter_layout, event_flags
+from ..lib.crc_check import CRC_BYTES, CrcCheck
 from ..lib.crc_trailer import CrcAppender
 from ..lib.stream import Stream, fire, first_beat, packets, stalled
 from ..memory.port import BLOCK_BYTES, PEER_BITS
 from ..transport.ring import word_beats
 from . import wire
 from .config import REQUESTS, SuetEndpointConfig
-from .crc_check import CRC_BYTES, CrcCheck
 from .headers import header_words, hides_psn, origin_layout, route_layout, verdict_layout
 
 _BEAT = ("data", "keep", "last", "bad")

@@ -9,10 +9,10 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.crc.catalog import CRC32_ISCSI as CRC32C
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import encode_one_hot, named, reverse_bytes, view
-from ..lib.crc import Crc
-from ..lib.crc_math import extend, suffix_between
-from ..lib.stream import Stream, first_beat, packets
+from .bits import encode_one_hot, named, reverse_bytes, view
+from .crc import Crc
+from .crc_math import extend, suffix_between
+from .stream import Stream, first_beat, packets
 
 CRC_BYTES = 4
 
