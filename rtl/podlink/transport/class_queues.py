@@ -6,10 +6,10 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import at_most, index_bits, view
+from ..lib.bits import at_most, index_bits, named, view
 from ..lib.linked_queues import LinkedQueues
 from ..lib.stream import Stream, fire, forward
-from .commands import Framing, PackerConfig
+from .commands import SLOT_BYTES, Framing, PackerConfig
 from .scheduler import STAMP_BITS
 from .window import Window
 
@@ -130,6 +130,9 @@ class ClassQueues(wiring.Component):
         room = Signal(range(max(2, limit)))  # for commands after this; joined ones may pass it
         first, drains = Signal(), Signal()
         m.d.sync += drains.eq(at_most(queues.length, limit))
+        is_full = room == 0
+        if self.config.max_bytes:
+            is_full |= self._fills_packet(m, command.size)
         m.d.comb += [
             self.o.p.command.eq(command),
             place.peer.eq(picked),
@@ -140,7 +143,7 @@ class ClassQueues(wiring.Component):
             place.last.eq(
                 Mux(
                     command.framing == Framing.FREE,
-                    (room == 0) | queues.alone,
+                    is_full | queues.alone,
                     command.framing == Framing.ENDS,
                 )
             ),
@@ -174,3 +177,13 @@ class ClassQueues(wiring.Component):
                 with m.If(~woke):
                     m.next = "IDLE"
         m.d.comb += self.busy.eq(~fsm.ongoing("IDLE"))
+
+    def _fills_packet(self, m: Module, size: Any) -> Any:
+        """Whether a command of ``size`` on ``o`` leaves no room for a largest one."""
+        overhead = self.config.overhead_bytes
+        budget = self.config.max_bytes - SLOT_BYTES - 2 * overhead
+        spare = Signal(range(-overhead, budget + 1), init=budget)
+        after = named(m, spare - size)
+        with m.If(fire(self.o)):
+            m.d.sync += spare.eq(Mux(self.o.p.place.last, budget, after - overhead))
+        return after[-1]

@@ -29,6 +29,8 @@ class PackerConfig(SchedulerConfig):
     windows: tuple[int, ...]  # for each class, the packets in flight; 0 for no limit
     scheduler: str
     half_rate: bool = False  # a command in two cycles is enough, which makes for a faster clock
+    max_bytes: int = 0  # FREE commands end a packet if a largest one might pass this; 0: never
+    overhead_bytes: int = 0  # what a command counts towards that, beyond its data
 
     @property
     def lanes(self) -> int:
