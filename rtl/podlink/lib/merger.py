@@ -5,12 +5,11 @@ from typing import Any
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from .bits import at_most, low_ones, named, view
 from .lanes import lanes_between, mirror, permute, steering
 from .stream import SkidBuffer, Stream, fire, packets, stalled
-
-WORD_BYTES = 4
 
 
 class Merger(wiring.Component):
@@ -26,8 +25,11 @@ class Merger(wiring.Component):
     i: Stream
     o: Stream
 
-    def __init__(self, width: int, sideband: Any, *, head_words: int = 0) -> None:
-        self.width, self.lanes, self.head_bytes = width, width // 8, head_words * WORD_BYTES
+    def __init__(
+        self, width: int, sideband: Any, *, head_words: int = 0, word_bytes: int = 4
+    ) -> None:
+        self.width, self.lanes, self.word_bytes = width, width // 8, word_bytes
+        self.head_bytes = head_words * word_bytes
         self.capacity = 2 * self.lanes + self.head_bytes
         self._carried = {
             "data": width,
@@ -64,7 +66,7 @@ class Merger(wiring.Component):
         start = Signal(lane)
         data_start = named(m, start + piece.head_bytes if self.head_bytes else start)
         data_end = named(m, data_start + piece.count)
-        end = Mux(piece.round, (data_end + WORD_BYTES - 1) & -WORD_BYTES, data_end)
+        end = Mux(piece.round, (data_end + self.word_bytes - 1) & -self.word_bytes, data_end)
         turn = named(m, (piece.lane - data_start)[: len(start)])
         flip = named(m, mirror(piece.log_element))
         m.d.comb += [
@@ -125,7 +127,8 @@ class Merger(wiring.Component):
             is_data.eq(lanes_between(piece.data_start, piece.data_end, self.capacity)),
         ]
         if self.head_bytes:
-            m.d.comb += head.eq(piece.head << Cat(Const(0, 5), piece.start[2:]))
+            low = exact_log2(self.word_bytes)
+            m.d.comb += head.eq(piece.head << Cat(Const(0, 3 + low), piece.start[low:]))
         for n, byte in enumerate(held):
             new = Mux(is_data[n], turned.word_select(n % lanes, 8), head.word_select(n, 8))
             following = held[n + lanes] if n + lanes < self.capacity else new
