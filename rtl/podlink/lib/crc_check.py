@@ -20,8 +20,8 @@ CRC_BYTES = 4
 class CrcCheck(wiring.Component):
     """Says on ``o``, for each packet on ``i``, whether its CRC ``failed`` and if it was ``marked``.
 
-    ``prefix`` is the header that the CRC covers first. A last beat's ``carry`` comes out with the
-    verdict. A packet no longer than a CRC fails.
+    ``prefix`` is the header that the CRC covers first, if any. A last beat's ``carry`` comes out
+    with the verdict. A packet no longer than a CRC fails.
 
     The CRC is sent big-endian. With its bytes put back in the generator's own order, a sound packet
     leaves a fixed residue. That takes half the logic of working the CRC out and comparing it.
@@ -40,8 +40,9 @@ class CrcCheck(wiring.Component):
         self.width, self.carry = width, carry
         self.prefix_bytes, self.recovers = prefix_bytes, recovers
         given, found = ({"hides": 1}, {"suffix": 8 * CRC_BYTES}) if recovers else ({}, {})
+        self._prefix = {"prefix": 8 * prefix_bytes} if prefix_bytes else {}
         verdict = data.StructLayout({"failed": 1, "marked": 1, "carry": carry, **found})
-        beats = packets(width, always_ready=True, prefix=8 * prefix_bytes, carry=carry, **given)
+        beats = packets(width, always_ready=True, **self._prefix, carry=carry, **given)
         super().__init__({"i": In(beats), "o": Out(stream.Signature(verdict, always_ready=True))})
 
     def elaborate(self, platform: object) -> Module:
@@ -72,7 +73,7 @@ class CrcCheck(wiring.Component):
             ]
         m.d.comb += [
             crc.i.valid.eq(holding & (held.last | self.i.valid)),
-            *(crc.i.p[name].eq(held[name]) for name in ("data", "keep", "last", "prefix")),
+            *(crc.i.p[name].eq(held[name]) for name in ("data", "keep", "last", *self._prefix)),
             crc.i.p.carry.short.eq(short),
             crc.i.p.carry.marked.eq(held.bad),
             crc.i.p.carry.carry.eq(held.carry),
