@@ -9,9 +9,12 @@ from .credits import CcUpdate, CfUpdate
 from .esun import ESUN_ETHERTYPE, EsunFrame, EsunHeader
 from .ethernet import POISON, EthernetFrame, Fcs, append_fcs, check_fcs, pad, strip_fcs
 from .fields import FormatError
+from .pfc import PfcFrame
+from .sue import SueCommand, SueLiteFrame, SueOp, SuePacket, sue_in, with_sue
+from .sue_tagged import TaggedRequest, TaggedResponse
 from .suet import SuetFrame, crc32c, crc_ok, seal
 from .suet_carriers import packet_in, with_packet
-from .transport import AckPacket, NackPacket, RequestPacket, SuetPacket, decode_packet
+from .transport import AckPacket, ClearPacket, NackPacket, RequestPacket, SuetPacket, decode_packet
 from .udp import UdpFrame
 from .ufh import UfhFrame
 
@@ -22,6 +25,7 @@ __all__ = [
     "AtomicHeader",
     "CcUpdate",
     "CfUpdate",
+    "ClearPacket",
     "Command",
     "CommandResponse",
     "EsunFrame",
@@ -31,10 +35,17 @@ __all__ = [
     "FormatError",
     "NackPacket",
     "Opcode",
+    "PfcFrame",
     "RequestPacket",
     "ReturnCode",
+    "SueCommand",
+    "SueLiteFrame",
+    "SueOp",
+    "SuePacket",
     "SuetFrame",
     "SuetPacket",
+    "TaggedRequest",
+    "TaggedResponse",
     "UdpFrame",
     "UfhFrame",
     "append_fcs",
@@ -46,5 +57,7 @@ __all__ = [
     "pad",
     "seal",
     "strip_fcs",
+    "sue_in",
     "with_packet",
+    "with_sue",
 ]

@@ -14,8 +14,9 @@ from .commands import (
 from .fields import Fields, FormatError, Reader
 
 NACK_OUT_OF_ORDER = 0x0D
+NACK_CLOSING_IN_ERROR = 0x11
 
-_TYPE_ACK, _TYPE_NACK, _TYPE_REQUEST = 7, 10, 15
+_TYPE_ACK, _TYPE_NACK, _TYPE_CONTROL, _TYPE_REQUEST = 7, 10, 11, 15
 _NEXT_NOTHING, _NEXT_COMMANDS, _NEXT_RESPONSES = 0, 7, 8
 
 _START = Fields("the transport header", type=5, next_hdr=4, _flags=7)
@@ -34,6 +35,11 @@ _NACK = Fields(
     "the NACK header",
     **{"type": 5, "next_hdr": 4, "_r": 1, "ecn_echo": 1, "retx_echo": 1, "_s": 4},
     **{"code": 8, "vendor": 8, "nack_psn": 32, "spdcid": 16, "dpdcid": 16, "expected_psn": 32},
+)
+_CLEAR = Fields(
+    "the CLEAR header",
+    **{"type": 5, "next_hdr": 4, "_r": 2, "retx": 1, "_s": 20},
+    **{"clear_psn": 32, "spdcid": 16, "dpdcid": 16},
 )
 _REV_CACK = Fields("the request header", rev_cack=16)
 
@@ -106,7 +112,20 @@ class NackPacket:
         return _NACK.pack(type=_TYPE_NACK, next_hdr=_NEXT_NOTHING, **vars(self))
 
 
-SuetPacket: TypeAlias = RequestPacket | AckPacket | NackPacket
+@dataclass(frozen=True, kw_only=True)
+class ClearPacket:
+    """podlink's own control packet: every ACK up to ``clear_psn`` has arrived."""
+
+    clear_psn: int
+    spdcid: int
+    dpdcid: int
+    retx: int = 0  # the ACKs that are still kept are wanted again
+
+    def encode(self) -> bytes:
+        return _CLEAR.pack(type=_TYPE_CONTROL, next_hdr=_NEXT_NOTHING, **vars(self))
+
+
+SuetPacket: TypeAlias = RequestPacket | AckPacket | NackPacket | ClearPacket
 
 
 def decode_packet(data: bytes) -> SuetPacket:
@@ -124,6 +143,8 @@ def decode_packet(data: bytes) -> SuetPacket:
         return AckPacket(**fields, responses=read_responses(reader) if following else ())
     if (kind, following) == (_TYPE_NACK, _NEXT_NOTHING):
         return NackPacket(**_read_header(_NACK, reader))
+    if (kind, following) == (_TYPE_CONTROL, _NEXT_NOTHING):
+        return ClearPacket(**_read_header(_CLEAR, reader))
     raise FormatError(f"unknown packet type {kind} with next header {following}")
 
 
