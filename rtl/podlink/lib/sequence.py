@@ -34,3 +34,7 @@ class SequenceSpace:
         if self.skip_zero:
             steps = Mux(steps[-1], later + ~earlier, steps)  # one step fewer across the wrap
         return steps[: self.bits]
+
+    def precedes(self, number: Any, other: Any) -> Value:
+        """Whether ``number`` comes before ``other``, if they are within ``max_window``."""
+        return self.distance(other, number)[-1]

@@ -6,7 +6,7 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import at_most, index_bits, named, view
+from ..lib.bits import at_most, index_bits, less, named, view
 from ..lib.linked_queues import LinkedQueues
 from ..lib.stream import Stream, fire, forward
 from .commands import SLOT_BYTES, Framing, PackerConfig
@@ -20,6 +20,7 @@ class ClassQueues(wiring.Component):
     ``pick`` starts a packet, whose commands leave on ``o``; ``busy`` is high until the next pick
     may come. If the class has a window and it is full, the pick forms nothing, and the queue is
     offered again after a ``done``. ``empty_pick`` pulses if the queue held nothing.
+    ``command_limit`` lowers ``max_commands``, unless it is 0.
 
     Latency: 2 cycles from ``push`` to ``offer``, 2 from ``pick`` to ``o``.
     Throughput: 1 command per cycle.
@@ -31,6 +32,7 @@ class ClassQueues(wiring.Component):
     busy: Signal
     o: Stream
     done: Stream
+    command_limit: Signal
     empty_pick: Signal
     ready: Signal
 
@@ -45,6 +47,7 @@ class ClassQueues(wiring.Component):
                 "busy": Out(1),
                 "o": Out(stream.Signature(config.job)),
                 "done": In(stream.Signature(peer)),
+                "command_limit": In(config.max_commands.bit_length()),
                 "empty_pick": Out(1),
                 "ready": Out(1),
             }
@@ -126,10 +129,11 @@ class ClassQueues(wiring.Component):
         woke: Any,
     ) -> None:
         command, place = queues.front.p.entry.command, self.o.p.place
-        limit = self.config.max_commands
-        room = Signal(range(max(2, limit)))  # for commands after this; joined ones may pass it
+        most, asked = self.config.max_commands, self.command_limit
+        limit = Mux((asked != 0) & at_most(asked, most), asked, most)
+        room = Signal(range(max(2, most)))  # for commands after this; joined ones may pass it
         first, drains = Signal(), Signal()
-        m.d.sync += drains.eq(at_most(queues.length, limit))
+        m.d.sync += drains.eq(~less(limit, queues.length))
         is_full = room == 0
         if self.config.max_bytes:
             is_full |= self._fills_packet(m, command.size)

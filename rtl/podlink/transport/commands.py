@@ -1,5 +1,6 @@
 """The opaque commands that the packer queues and sends."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,14 @@ from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import Out
 
 from ..lib.bits import index_bits
+from ..lib.sequence import SequenceSpace
 from .scheduler import SchedulerConfig
 
 SLOT_BYTES = 256
 """The most data that one command carries."""
+
+MAX_RETRIES = 7
+"""Time-outs in a row after which held packets are sent again. The next is final."""
 
 
 class Framing(enum.Enum, shape=2):
@@ -19,6 +24,18 @@ class Framing(enum.Enum, shape=2):
     FREE = 0  # the packer decides
     JOINED = 1  # the class's next command goes to the same queue and packet, and must come
     ENDS = 2  # the packet ends here
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hold:
+    """How a class holds its packets until they are acknowledged.
+
+    They are numbered in sequence for each peer, unless ``label`` finds a number in each command's
+    control bits. Labels must rise, and may leave gaps.
+    """
+
+    label: Callable[[Any], Any] | None = None
+    discards: bool = False  # when the retries run out, it frees them without being told to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +48,17 @@ class PackerConfig(SchedulerConfig):
     half_rate: bool = False  # a command in two cycles is enough, which makes for a faster clock
     max_bytes: int = 0  # FREE commands end a packet if a largest one might pass this; 0: never
     overhead_bytes: int = 0  # what a command counts towards that, beyond its data
+    holds: tuple[Hold | None, ...] = ()  # for each class, whether it has go-back-N
+    number_bits: int = 16  # of a held packet's number
+
+    @property
+    def held(self) -> dict[int, Hold]:
+        """The classes that hold their packets."""
+        return {cls: hold for cls, hold in enumerate(self.holds) if hold}
+
+    @property
+    def numbers(self) -> SequenceSpace:
+        return SequenceSpace(self.number_bits)
 
     @property
     def lanes(self) -> int:
@@ -85,8 +113,20 @@ class PackerConfig(SchedulerConfig):
         return stream.Signature(data.StructLayout(fields))
 
     @property
+    def feedback(self) -> stream.Signature:
+        """``release`` frees the packets before ``number``; ``rewind`` resends those from it on."""
+        fields = {"peer": index_bits(self.peers), "number": self.number_bits}
+        return stream.Signature(data.StructLayout(fields | {"release": 1, "rewind": 1}))
+
+    @property
+    def restart(self) -> stream.Signature:
+        """Frees all of a peer's held packets, and gives its next one this ``number``."""
+        fields = {"peer": index_bits(self.peers), "number": self.number_bits}
+        return stream.Signature(data.StructLayout(fields))
+
+    @property
     def placement(self) -> data.StructLayout:
-        """A command's place in its packet."""
+        """A command's place in its packet. A held packet has a ``number``, and may go ``again``."""
         return data.StructLayout(
             {
                 "peer": index_bits(self.peers),
@@ -96,6 +136,7 @@ class PackerConfig(SchedulerConfig):
                 "first": 1,  # the packet's first command
                 "last": 1,  # and its last
                 "drains": 1,  # with `first`: high for every packet that empties its queue
+                **({"number": self.number_bits, "again": 1} if self.held else {}),
             }
         )
 
