@@ -114,7 +114,7 @@ class Bench:
         def beat(name):
             return int(self.pin(f"m_axis_{name}").value)
 
-        awaited = packet = None
+        awaited, packet = None, Seen(0, 0, 0, 0, 0)
         while True:
             self.dut.m_axis_tready.value = random.random() >= self.stall
             await RisingEdge(self.dut.clk)
@@ -125,8 +125,8 @@ class Bench:
                 awaited, cls = beat("control"), beat("place_cls")
                 assert beat("place_slot") not in self.free[cls]
                 if beat("place_first"):
-                    place = (beat(f"place_{name}") for name in ("peer", "number", "again"))
-                    packet = Seen(cls, *place, self.cycle)
+                    peer, number = beat("place_peer"), beat("place_number")
+                    packet = Seen(cls, peer, number, beat("place_again"), self.cycle)
                 packet.commands.append(awaited)
                 if beat("place_last"):
                     self.packets.append(packet)

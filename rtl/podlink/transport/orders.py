@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -79,7 +79,10 @@ class Orders(wiring.Component):
                 can_give = line.o.valid & ~self.o.valid
                 gives = can_give & (took_feedback | ~self.feedback.valid)
                 peer = Mux(gives, line.o.payload, self.feedback.p.peer)
-                m.d.comb += table.read[0].addr.eq(peer)
+                m.d.comb += [
+                    table.read[0].addr.eq(peer),
+                    self.feedback.ready.eq(table.ready & ~(can_give & took_feedback)),
+                ]
                 m.d.sync += [said.eq(self.feedback.payload), said.peer.eq(peer)]
                 with m.If(gives):
                     m.next = "GIVE"
@@ -97,7 +100,6 @@ class Orders(wiring.Component):
                 m.next = "CHOOSE"
 
             with m.State("MEASURE"):
-                m.d.comb += self.feedback.ready.eq(1)
                 m.d.sync += took_feedback.eq(1)
                 m.next = "MERGE"
 
@@ -114,6 +116,6 @@ class Orders(wiring.Component):
                     new.start.eq(Mux(said.rewind, said.number, old.start)),
                 ]
                 m.next = "CHOOSE"
-        waits = self.feedback.valid | line.o.valid | self.o.valid
+        waits = Cat(self.feedback.valid, line.o.valid, self.o.valid).any()
         m.d.comb += self.idle.eq(fsm.ongoing("CHOOSE") & ~waits)
         return m
