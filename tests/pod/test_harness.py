@@ -110,6 +110,12 @@ def test_frames_leave_at_exactly_the_line_rate(size, gbps, clock_mhz):
     assert np.diff(starts) == pytest.approx(max(on_the_wire, -(-size // 64)), rel=1e-9)
 
 
+@pytest.mark.parametrize(("size", "gap"), [(256, 8), (257, 7), (263, 1), (4266, 6)])
+def test_the_reduced_gap_fills_the_last_block(size, gap):
+    starts = observe({**LONG, "link.short_gap": True}, frame_bytes=size).frames["cycle"][10:]
+    assert np.diff(starts) == pytest.approx((8 + size + gap) / 50, rel=1e-9)
+
+
 @pytest.mark.parametrize(("delay_ns", "cycle"), [(0, 1), (0.56, 1), (0.57, 2), (20, 21)])
 def test_a_beat_arrives_once_its_last_byte_has(delay_ns, cycle):
     # The preamble and the first beat take 1.44 cycles, from cycle 1.

@@ -111,10 +111,10 @@ def test_refusals_name_the_file_the_line_and_what_is_allowed(load, content, mess
 @pytest.mark.parametrize(
     "setting",
     [
-        *(f"pod.fabric={name}" for name in "ufh udp sue sue-lite ualoe rdma".split()),
+        *(f"pod.fabric={name}" for name in "sue sue-lite ualoe rdma".split()),
         *(f"workload.pattern={name}" for name in ("all-reduce", "all-gather", "reduce-scatter")),
         *("pod.rails=4", "switch.tiers=2", "link.flow_control=pfc", "link.retry=true"),
-        *("link.short_gap=true", "transport.retransmit=true", "transport.ack=delivery"),
+        *("transport.retransmit=true", "transport.ack=delivery"),
     ],
 )
 def test_what_is_not_built_is_refused_by_name(setting):
@@ -138,7 +138,7 @@ def test_a_trace_is_relative_to_its_scenario(load, tmp_path):
     scenario = load("[workload]\npattern = 'trace'\ntrace = 'Ops.csv'")
     assert scenario.workload.trace == tmp_path / "Ops.csv"
     assert "workload.count" in scenario.ignored
-    assert Scenario().ignored == ["link.replay_bytes", "switch.virtual_pods"]
+    assert Scenario().ignored[:2] == ["link.ufh_bits", "switch.virtual_pods"]
 
 
 def test_a_missing_file_is_named(tmp_path):

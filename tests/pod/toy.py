@@ -18,7 +18,7 @@ from podlink_sim.pod.pod import Pod, line
 WIDTH = 512
 LANES = WIDTH // 8
 COUNTERS = ("beats", "first_beat_at", "sets", "wrong_sets", "sets_in_head", "sets_in_tail", "ones")
-COUNTERS += ("down", "down_at", "beats_while_down", "beats_since_down")
+COUNTERS += ("down", "down_at", "beats_while_down", "beats_since_down", "frames", "skips")
 
 
 class Toy(wiring.Component):
@@ -32,8 +32,8 @@ class Toy(wiring.Component):
                 "ask_i": In(requests),
                 "answer_o": Out(responses),
                 "answer_i": In(responses),
-                "phy_o": Out(packets(WIDTH)),
-                "phy_i": In(packets(WIDTH, always_ready=True)),
+                "phy_o": Out(packets(WIDTH, preamble=24)),
+                "phy_i": In(packets(WIDTH, always_ready=True, preamble=24)),
                 "ctl_o": Out(stream.Signature(64)),
                 "ctl_i": In(stream.Signature(64, always_ready=True)),
                 "phy_down": In(1),
@@ -79,6 +79,9 @@ class Toy(wiring.Component):
             self.phy_o.p.last.eq(left <= LANES),
             self.phy_o.p.keep.eq(Mux(left < LANES, (1 << left[:6]) - 1, -1)),
         ]
+        number = Signal(24)
+        count(m, number, fire(self.phy_o) & self.phy_o.p.last)
+        m.d.comb += self.phy_o.p.preamble.eq(number)
         with m.If(fire(self.phy_o)):
             m.d.sync += [sent.eq(Mux(self.phy_o.p.last, 0, sent + LANES)), paused.eq(self.run_dry)]
 
@@ -86,6 +89,11 @@ class Toy(wiring.Component):
         counters, beats = self.counters, Signal(16)
         with m.If(self.phy_i.valid):
             m.d.sync += beats.eq(Mux(self.phy_i.p.last, 0, beats + 1))
+        starts, expected = self.phy_i.valid & (beats == 0), Signal(24)
+        with m.If(starts):
+            m.d.sync += expected.eq(self.phy_i.p.preamble + 1)
+        count(m, counters.frames, starts)
+        count(m, counters.skips, starts & (self.phy_i.p.preamble != expected))
         count(m, counters.beats, self.phy_i.valid)
         count(m, counters.ones, self.phy_i.valid & self.phy_i.p.data.any())
         count(m, counters.first_beat_at, (counters.beats == 0) & ~self.phy_i.valid)

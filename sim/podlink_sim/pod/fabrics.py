@@ -1,7 +1,7 @@
 """The fabrics that a scenario can name."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -27,27 +27,68 @@ class Fabric:
         """The module. It is imported on use, since it imports the fabric's cores."""
         return import_module(f"{__package__}.{self.module}")
 
+    def check(self, scenario: Any) -> None:
+        """Raises ``BadKeyError`` if the cores cannot work with the keys of ``scenario``."""
 
-FABRICS = {
-    "esun": Fabric(
-        module="ethernet_pod",
-        ignores=("link.replay_bytes", "switch.virtual_pods"),
-        capture="pcap",
-        layers="SUE-T - ESUN - link",
-        switch="ESUN switch",
-        units="frames",
-        work="Their SUE-T endpoints packed the commands and the answers into {} Ethernet frames, "
-        "which crossed one cut-through switch.",
-        overhead="Headers, CRCs and gaps",
+
+@dataclass(frozen=True, kw_only=True)
+class EthernetFabric(Fabric):
+    """A port core for each XPU, round one switch. ``ethernet_pod`` builds any of them."""
+
+    package: str  # of podlink's; it exports `port`, and its config class
+    port: str
+    encapsulation: str  # of the port and the switch; `{}` stands for `link.ufh_bits`
+
+    module: str = "ethernet_pod"
+    capture: str = "pcap"
+    switch: str = "ESUN switch"
+    units: str = "frames"
+    overhead: str = "Headers, CRCs and gaps"
+
+    @property
+    def cores(self) -> tuple[Any, Any]:
+        """The classes of the port and of its config."""
+        package = import_module(f"podlink.{self.package}")
+        return getattr(package, self.port), getattr(package, f"{self.port}Config")
+
+    def check(self, scenario: Any) -> None:
+        self.code.check(scenario)
+
+
+def _packs(transport: str) -> str:
+    return (
+        f"Their {transport} endpoints packed the commands and the answers into {{}} Ethernet "
+        "frames, which crossed one cut-through switch."
+    )
+
+
+_NOT_ETHERNET = ("switch.virtual_pods",)
+_NOT_UFH = ("link.ufh_bits", *_NOT_ETHERNET)
+
+_ESUN = EthernetFabric(
+    package="suet",
+    port="SuetPort",
+    encapsulation="esun",
+    ignores=_NOT_UFH,
+    layers="SUE-T - ESUN - link",
+    work=_packs("SUE-T"),
+)
+
+FABRICS: dict[str, Fabric] = {
+    "esun": _ESUN,
+    "ufh": replace(
+        _ESUN, encapsulation="ufh{}", ignores=_NOT_ETHERNET, layers="SUE-T - UFH - link"
     ),
+    "udp": replace(_ESUN, encapsulation="udp", layers="SUE-T - UDP - link"),
 }
 if find_spec("podlink.ualink"):  # the simulator works with that package deleted
     FABRICS["ualink"] = Fabric(
         module="ualink_pod",
         ignores=(
             *("pod.width", "link.retry", "link.flow_control", "link.short_gap"),
+            *("link.ufh_bits", "link.replay_timer_ns", "link.replay_limit", "switch.ecn_bytes"),
             *("transport.retransmit", "transport.ack", "transport.max_commands"),
-            "transport.scheduler",
+            *("transport.scheduler", "transport.timeout_ns", "transport.retries"),
         ),
         width=512,
         most_wire_bytes=490 * 640,  # a replay request can wait for 1,023 DL flits at most

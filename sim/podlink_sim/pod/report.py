@@ -25,6 +25,8 @@ def report(result: Result) -> str:
         ("latency, ns", _latency(result.latency_ns)),
         ("in cycles", _latency(result.latency_cycles)),
         ("wire", f"{result.frames:,} {result.scenario.fabric.units} from XPUs, {_faults(result)}"),
+        ("recovery", _recovery(result)),
+        ("congestion", _congestion(result)),
         ("counters", " ".join(f"{name}={n}" for name, n in result.counters.items())),
         ("ignored keys", ", ".join(result.ignored)),
         ("result", _verdict(result)),
@@ -48,9 +50,8 @@ def _wrap(text: str, first: str = "", rest: str = "") -> str:
 
 def _pod(scenario: Scenario) -> str:
     pod, link = scenario.pod, scenario.link
-    width = scenario.fabric.width or pod.width
     return (
-        f"{pod.xpus} XPUs over {pod.fabric}, {width} bits at {pod.clock_mhz:.10g} MHz; "
+        f"{pod.xpus} XPUs over {pod.fabric}, {scenario.width} bits at {pod.clock_mhz:.10g} MHz; "
         f"links of {link.gbps:.10g} Gb/s and {link.delay_ns:.10g} ns"
     )
 
@@ -96,6 +97,28 @@ def _faults(result: Result) -> str:
     )
 
 
+def _recovery(result: Result) -> str:
+    sentences = {
+        "a link replay resends all that the far end of one cable has yet to acknowledge": (
+            result.link_replays
+        ),
+        "a drop is a packet that a core discarded and no link resent": result.drops,
+        "a retransmit is a packet that its endpoint sent again, across the whole pod": (
+            result.retransmits
+        ),
+    }
+    return "; ".join(sentence for sentence, count in sentences.items() if count)
+
+
+def _congestion(result: Result) -> str:
+    if not result.scenario.switch.ecn_bytes or not result.scenario.uses("switch.ecn_bytes"):
+        return ""
+    return (
+        f"the switch set the ECN mark of {result.ecn_marks:,} frames, and {result.ecn_echoes:,} "
+        "echoes reached their senders, which count them and do not slow down"
+    )
+
+
 def _verdict(result: Result) -> str:
     if result.ok:
         return "ok: 0 mismatches; each ran once and in order, and every byte is right"
@@ -108,8 +131,12 @@ def _verdict(result: Result) -> str:
         return f"{failure}; the scenario has an outage"
     if result.counters.get("drop_denied_request"):
         return f"{failure}; the switch denies routes between virtual pods"
+    if result.counters.get("drop_overflow") and result.scenario.link.flow_control == "none":
+        return f"{failure}; buffers overflow without flow control"
     if result.link_replays:
         return f"{failure}; replays could not keep up with the bit errors"
+    if result.retransmits:
+        return f"{failure}; a connection ran out of retries"
     return failure + "; nothing resends a lost packet" * bool(result.bit_errors or result.drops)
 
 

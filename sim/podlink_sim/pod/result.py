@@ -17,6 +17,13 @@ from .workload import Workload
 
 _STATUS_NAMES = {status.value: status.name.lower() for status in Status}
 
+# The simulator's cores send only good frames to good addresses, so only damage moves these.
+_DROPS_OF_DAMAGE = {
+    *("drop_damaged", "drop_runt", "drop_ethertype", "drop_revision", "drop_checksum"),
+    *("drop_length", "drop_control", "drop_multicast", "drop_ttl", "drop_no_route"),
+    "drop_misaddressed",
+}
+
 
 @dataclass(frozen=True)
 class Latency:
@@ -47,6 +54,8 @@ class Result:
     link_replays: int
     retransmits: int
     drops: int
+    ecn_marks: int
+    ecn_echoes: int
     cycles_per_second: float
     unfinished: int
     senders: int
@@ -99,9 +108,11 @@ def summarize(
         latency_ns=Latency(*map(timing.ns, latency)),
         latency_cycles=Latency(*latency),
         bit_errors=summary.totals.get("bit_errors", 0),
-        link_replays=counters.get("replays", 0),
+        link_replays=counters.get("replays", 0) + counters.get("llr_tx_replay", 0),
         retransmits=counters.get("retransmits", 0),
-        drops=sum(count for name, count in counters.items() if name.startswith("drop_")),
+        drops=_drops(scenario, counters),
+        ecn_marks=counters.get("ecn_marks", 0),
+        ecn_echoes=counters.get("ecn_echoes", 0),
         cycles_per_second=summary.totals["cycles"] / max(summary.seconds, 1e-9),
         unfinished=int((~done).sum()),
         senders=senders,
@@ -118,6 +129,12 @@ def summarize(
         ],
         scenario=scenario,
     )
+
+
+def _drops(scenario: Scenario, counters: dict[str, int]) -> int:
+    """A damaged frame goes on until some core discards it. Link retry sends it again."""
+    repaired = _DROPS_OF_DAMAGE if scenario.link.retry and scenario.uses("link.retry") else ()
+    return sum(n for name, n in counters.items() if name[:5] == "drop_" and name not in repaired)
 
 
 def _outage_notes(scenario: Scenario, observed: Observed) -> list[str]:

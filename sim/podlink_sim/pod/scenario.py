@@ -20,9 +20,13 @@ MAX_CYCLES = 1_000_000_000
 POINTER_BYTES = 8
 
 _MAX_CYCLES_PER_BYTE = 80  # on a slower line, the links' own periodic frames would fill it
-_LATER_FABRICS = ("ufh", "udp", "sue", "sue-lite", "ualoe", "ualink", "rdma")
+_LATER_FABRICS = ("sue", "sue-lite", "ualoe", "ualink", "rdma")
 _PATTERNS = ("uniform", "pair", "exchange", "all-to-all", "incast", "pointer-chase", "trace")
 _COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter")
+_NEEDS = {  # the keys that have an effect only while another is true
+    "link.retry": ("link.replay_bytes", "link.replay_timer_ns", "link.replay_limit"),
+    "transport.retransmit": ("transport.retries",),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +47,18 @@ class LinkKeys:
     bit_error_rate: float = number(0.0, 0, 0.01)
     retry: bool = choice(False, [False], later=[True])
     flow_control: str = choice("credits", ["credits", "none"], later=["pfc"])
-    short_gap: bool = choice(False, [False], later=[True])
+    short_gap: bool = choice(False, [False, True])
+    ufh_bits: int = choice(16, [16, 32])
     replay_bytes: int = whole(0, 0, 1 << 24)
+    replay_timer_ns: float = number(0, 0, 1e9)
+    replay_limit: int = whole(8, 1, 254)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SwitchKeys:
     buffer_bytes: int = whole(32768, 8192, 1 << 18)
     extra_latency_ns: float = number(0, 0, 100_000)
+    ecn_bytes: int = whole(0, 0, 1 << 18)
     tiers: int = whole(1, 1, 1, later_high=2)
     virtual_pods: int = whole(1, 1, 16)
 
@@ -61,6 +69,8 @@ class TransportKeys:
     ack: str = choice("operational", ["operational"], later=["delivery"])
     max_commands: int = whole(16, 1, 16)
     scheduler: str = choice("round-robin", SCHEDULERS)
+    timeout_ns: float = number(0, 0, 1e9)
+    retries: int = whole(0, 0, 7)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +114,7 @@ class Scenario:
         self._check_fabric()
         self._check_workload()
         self._check_outage()
+        self.fabric.check(self)
 
     def __getitem__(self, key: str) -> Any:
         """The value of a key such as ``link.gbps``."""
@@ -112,6 +123,18 @@ class Scenario:
     @property
     def fabric(self) -> Fabric:
         return FABRICS[self.pod.fabric]
+
+    @property
+    def width(self) -> int:
+        return self.fabric.width or self.pod.width
+
+    def uses(self, key: str) -> bool:
+        """Whether the fabric has what ``key`` sets."""
+        return key not in self.fabric.ignores
+
+    @property
+    def retransmits(self) -> bool:
+        return self.transport.retransmit and self.uses("transport.retransmit")
 
     @property
     def senders(self) -> range:
@@ -141,10 +164,16 @@ class Scenario:
         names = unused.get(self.workload.pattern, [] if writes else ["holes"])
         if self.workload.trace and self.workload.pattern != "trace":
             names.append("trace")
-        return [*self.fabric.ignores, *(f"workload.{name}" for name in names)]
+        switched_off = [
+            key
+            for switch, keys in _NEEDS.items()
+            for key in keys
+            if self.uses(switch) and not self[switch] and self.uses(key)
+        ]
+        return [*self.fabric.ignores, *switched_off, *(f"workload.{name}" for name in names)]
 
     def _check_line_rate(self) -> None:
-        gbps, width, clock = self.link.gbps, self.fabric.width or self.pod.width, self.pod.clock_mhz
+        gbps, width, clock = self.link.gbps, self.width, self.pod.clock_mhz
         if (needed := round(gbps * 1000 / width, 9)) > clock:
             raise BadKeyError(
                 f"link.gbps = {gbps:.10g} is more than {width} bits carry at {clock:.10g} MHz; it "

@@ -6,10 +6,12 @@ from fractions import Fraction
 
 from .scenario import Scenario
 
+FRAME_BYTES = 4700
+"""More than a largest Ethernet frame takes on a wire."""
+
 _LEAST_TIMEOUT = 20_000
 _PIPELINE_CYCLES = 200  # more than the cores add to a round trip
 _TRANSACTION_BYTES = 600  # more than one transaction and its answer take on a wire
-_FRAME_BYTES = 4700
 _NEVER = 1 << 62
 _RESERVED_BYTES = 8192  # more of a buffer than the credits keep in reserve
 
@@ -55,19 +57,27 @@ class Timing:
     def crossing(self) -> int:
         """More cycles than a largest frame and its answer take to cross an idle pod."""
         wires = 4 * self.scenario.link.delay_ns + 2 * self.scenario.switch.extra_latency_ns
-        frames = math.ceil(4 * _FRAME_BYTES / self.bytes_per_cycle)
+        frames = math.ceil(4 * FRAME_BYTES / self.bytes_per_cycle)
         return self.cycles(wires) + frames + _PIPELINE_CYCLES
 
-    def timeout(self, in_flight: int) -> int:
-        """More cycles than a transaction can take, with ``in_flight`` in the pod and none lost.
+    @property
+    def memory(self) -> int:
+        """The most cycles that a memory adds."""
+        return self.cycles(self.scenario.pod.memory_latency_ns + self.scenario.pod.memory_jitter_ns)
 
-        At worst it waits behind all the others: on one wire, for credits that come back a
-        buffer at a time, and for a memory that serves only a few at once.
+    @property
+    def queue_cycles(self) -> float:
+        """The most that one transaction delays another.
+
+        It does so on one wire, through credits that come back a buffer at a time, and in a memory
+        that serves only a few at once.
         """
-        pod = self.scenario.pod
-        memory = self.cycles(pod.memory_latency_ns + pod.memory_jitter_ns)
         usable_buffer = max(self.scenario.switch.buffer_bytes - _RESERVED_BYTES, _TRANSACTION_BYTES)
         wire = _TRANSACTION_BYTES / self.bytes_per_cycle
         credits = self.crossing * _TRANSACTION_BYTES / usable_buffer
-        queue = in_flight * (wire + credits + memory / 16)
-        return max(_LEAST_TIMEOUT, math.ceil(queue) + 2 * (self.crossing + memory))
+        return wire + credits + self.memory / 16
+
+    def timeout(self, in_flight: int) -> int:
+        """More cycles than a transaction can take behind ``in_flight`` others, with none lost."""
+        queue = math.ceil(in_flight * self.queue_cycles)
+        return max(_LEAST_TIMEOUT, queue + 2 * (self.crossing + self.memory))

@@ -27,6 +27,8 @@ public:
           cable(line),
           outage(run, circuit, line),
           frame_delay_ticks(line.integer("frame_delay_ticks")),
+          numbered(line.integer("numbered")),
+          short_gap(line.integer("short_gap")),
           from_xpu(line.integer("from_xpu")),
           capture(line.integer("capture")),
           frames_in(circuit, source + "_phy"),
@@ -35,6 +37,8 @@ public:
           sets_out(circuit, line.text("sink") + "_ctl"),
           frames_ready(frames_in.find("tready")),
           sets_ready(sets_in.find("tready")),
+          preamble_in(numbered ? frames_in.find("preamble") : Pin{}),
+          preamble_out(numbered ? frames_out.find("preamble") : Pin{}),
           lanes(frames_in.data.width / 8) {}
 
     void step() override {
@@ -56,12 +60,12 @@ public:
     }
 
 private:
-    static constexpr int kPreambleBytes = 8, kGapBytes = 12, kSetBytes = 8;
+    static constexpr int kPreambleBytes = 8, kGapBytes = 12, kBlockBytes = 8, kSetBytes = 8;
     static constexpr int kSetSpacing = 400, kSetFreeHead = 256, kSetSpacingInFrame = 2048;
 
     struct Beat {
         int64_t due;
-        uint64_t keep;
+        uint64_t keep, preamble;
         bool last, bad;
         uint8_t data[64];
     };
@@ -84,27 +88,39 @@ private:
     }
 
     void take_beat() {
-        Beat beat{0, frames_in.keep.get(), bool(frames_in.last.get()), bool(frames_in.bad.get()), {}};
+        Beat beat{};
+        beat.keep = frames_in.keep.get();
+        beat.last = frames_in.last.get();
+        beat.bad = frames_in.bad.get();
         const int size = __builtin_popcountll(beat.keep);
         if (beat.last ? !size || beat.keep & (beat.keep + 1) : size != lanes) {
             throw std::runtime_error(sentence("a frame on ", frames_in.name, " has a hole"));
         }
-        if (!frame_bytes) {
-            cable.send(run.cycle, kPreambleBytes);
-            frame_tick = cable.next_start(run.cycle);
-            next_set_byte = kSetFreeHead;
-        }
+        if (!frame_bytes) start_frame(beat);
         std::memcpy(beat.data, frames_in.data.bytes, lanes);
         if (capture) captured.insert(captured.end(), beat.data, beat.data + size);
         damage(beat.data, size);
         beat.due = cable.cycle_of(cable.send(run.cycle, size) + frame_delay_ticks);
-        beats.push_back(beat);
+        if (!unframed) beats.push_back(beat);
         frame_bytes += size;
         if (beat.last) end_frame();
     }
 
+    void start_frame(Beat& first) {
+        cable.send(run.cycle, kPreambleBytes);
+        frame_tick = cable.next_start(run.cycle);
+        next_set_byte = kSetFreeHead;
+        if (!numbered) return;
+        // No CRC covers the number. A PCS turns a block that was hit into error characters, and
+        // then the receiver never sees the frame start.
+        first.preamble = preamble_in.get();
+        uint8_t block[kPreambleBytes] = {};
+        unframed = damage(block, kPreambleBytes);
+    }
+
     void end_frame() {
-        cable.send(run.cycle, kGapBytes);
+        // The reduced gap is the terminate symbol, and idles up to the next block.
+        cable.send(run.cycle, short_gap ? kBlockBytes - frame_bytes % kBlockBytes : kGapBytes);
         if (capture) {
             const uint64_t data = run.seen.append(captured.data(), captured.size());
             run.frames.append(Frame{double(frame_tick) / cable.cycle_ticks, data, captured.size()});
@@ -137,6 +153,7 @@ private:
             frames_out.keep.set(beat.keep);
             frames_out.last.set(beat.last);
             frames_out.bad.set(beat.bad);
+            if (numbered) preamble_out.set(beat.preamble);
             beats.pop_front();
         }
     }
@@ -146,15 +163,17 @@ private:
     Cable cable;
     Outage outage;
     const int64_t frame_delay_ticks;  // more delay, which ordered sets do not see
-    const bool from_xpu, capture;
+    const bool numbered;  // the preamble carries link retry's sequence number
+    const bool short_gap, from_xpu, capture;
     const FramePins frames_in, frames_out;
     const OrderedSetPins sets_in, sets_out;
-    const Pin frames_ready, sets_ready;
+    const Pin frames_ready, sets_ready, preamble_in, preamble_out;
     const int lanes;
 
     std::deque<Beat> beats;
     std::deque<OrderedSet> sets;
     int64_t frame_bytes = 0;  // of the frame that is leaving
+    bool unframed = false;    // its preamble was hit
     int64_t frame_tick = 0, next_set_tick = 0, next_set_byte = 0;
     std::vector<uint8_t> captured;
     int64_t frames = 0, bit_errors = 0;
