@@ -4,6 +4,8 @@
 XPUs' requests to the memory, which answers on ``rsp_i``. docs/transaction-port.md has the rules.
 """
 
+from typing import Any
+
 from amaranth.hdl import Value
 from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -68,6 +70,23 @@ class Status(enum.Enum, shape=4):
 def has_two_operands(atomic: Value) -> Value:
     """Whether an :class:`AtomicOp` code has the second operand."""
     return ~at_most(Value.cast(atomic), AtomicOp.CAS_EQ.value - 1)
+
+
+def leaves_block(address: Value, size: Value) -> Value:
+    """Whether ``size`` bytes from ``address`` go past the end of its block."""
+    return ~at_most(address[:8] + size[:9], BLOCK_BYTES) | (size >> 9 != 0)
+
+
+def is_invalid(request: Any) -> Value:
+    """Whether a request's size, alignment or atomic code breaks a rule of the port."""
+    is_atomic = (request.op == Op.ATOMIC) | (request.op == Op.FETCH)
+    bad_atomic = (
+        ~request.size.matches(1, 2, 4, 8)
+        | (request.address[:3] & (request.size[:4] - 1)[:3]).any()
+        | ~at_most(request.atomic.as_value(), AtomicOp.MASKED_SWAP.value)
+    )
+    bad_size = (request.size == 0) | leaves_block(request.address, request.size)
+    return bad_size | is_atomic & bad_atomic
 
 
 def request_layout(width: int) -> data.StructLayout:
