@@ -3,14 +3,24 @@
 import enum
 from collections.abc import Iterable, Iterator
 
-from podlink.memory.port import AtomicOp
+from podlink.memory.port import AtomicOp, Status
 
-from .codecs import Opcode, ReturnCode
-from .decode import Fields
+from .codecs import Opcode, ReturnCode, SueOp
+from .decode_transport import Fields
 
 _SHOWN_BYTES = 16
 _DATA_TYPES = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "i128", "u128", "f32", "f64")
-_PACKET_NUMBERS = ("psn", "ack_psn", "cack_psn", "nack_psn", "expected_psn", "rev_cack", "code")
+_PACKET_NUMBERS = (
+    "psn",
+    "ack_psn",
+    "cack_psn",
+    "nack_psn",
+    "expected_psn",
+    "clear_psn",
+    "rev_cack",
+    "code",
+)
+_TAGGED_FLAGS = ("more", "signed", "poison")
 _PACKET_FLAGS = (
     "ar",
     "retx",
@@ -40,34 +50,75 @@ def _summary(frame: Fields) -> str:
     words = [f"#{frame['number']}"]
     if frame["time_ns"] is not None:
         words.append(f"{frame['time_ns']:,} ns")
-    if "source" in frame:
+    if "source" in frame and not frame["encapsulation"].startswith("ufh"):
         words.append(f"{frame['source']} > {frame['destination']}")
     words += [f"{frame['length']} bytes", f"FCS {frame['fcs'] or 'absent'}"]
     if frame["crc_ok"] is not None:
         words.append("CRC good" if frame["crc_ok"] else "CRC bad")
+    elif frame["transport"] == "sue-t":
+        words.append("CRC unknown: it gives the PSN")
     return "  ".join(words)
 
 
 def _details(frame: Fields) -> Iterator[str]:
     if (tci := frame.get("tci")) is not None:
         yield f"VLAN id={tci & 0xFFF} priority={tci >> 13}"
+    yield from _network(frame)
+    if frame["transport"] and "type" in frame:
+        yield from _suet(frame) if frame["transport"] == "sue-t" else _sue(frame)
+    if "error" in frame:
+        yield f"cannot decode: {frame['error']}"
+
+
+def _network(frame: Fields) -> Iterator[str]:
     if esun := frame.get("esun"):
         label = f"{esun['flow_label']:#06x}" if esun["flow_valid"] else "none"
         yield "ESUN cos={cos} ecn={ecn} ttl={ttl} user={user} label={0}".format(label, **esun)
-    if frame.get("type") == "cc_update":
+    elif ufh := frame.get("ufh"):
+        hops = "" if ufh["hop_limit"] is None else f" hop_limit={ufh['hop_limit']}"
+        line = "UFH_{0} {source:#x} > {destination:#x} dscp={dscp} ecn={ecn}{1}"
+        yield line.format(frame["encapsulation"].removeprefix("ufh"), hops, **ufh)
+    elif udp := frame.get("udp"):
+        ends = "{source}:{source_port} > {destination}:{destination_port}".format(**udp)
+        yield "UDP {0} dscp={dscp} ecn={ecn} ttl={ttl}".format(ends, **udp)
+    elif frame.get("type") == "cc_update":
         counts = enumerate(frame["consumed"], frame["first_vc"])
         yield " ".join(["CC_Update", *(f"vc{vc}={count}" for vc, count in counts if count)])
-    elif "type" in frame:
-        yield _packet(frame)
+    elif frame.get("type") == "pfc":
+        times = [(n, time) for n, time in enumerate(frame["quanta"]) if time is not None]
+        yield " ".join(["PFC", *(f"priority{n}={time or 'resume'}" for n, time in times)])
     elif frame["encapsulation"] == "mac-control":
         yield "MAC control"
     elif frame["encapsulation"] == "other" and "ethertype" in frame:
-        yield f"EtherType {frame['ethertype']:#06x}: not ESUN"
+        yield f"EtherType {frame['ethertype']:#06x}: not ESUN, UFH or podlink's UDP"
+
+
+def _suet(frame: Fields) -> Iterator[str]:
+    yield _packet(frame)
     yield from (f"  {_command(command)}" for command in frame.get("commands", ()))
     for response in frame.get("responses", ()):
         yield f"  {_name(ReturnCode, response['code'])} {_data(response['data'])}".rstrip()
-    if "error" in frame:
-        yield f"cannot decode: {frame['error']}"
+
+
+def _sue(frame: Fields) -> Iterator[str]:
+    if frame["transport"] == "sue-lite":
+        yield "SUE Lite {type} vc={vc}".format(**frame)
+    else:
+        line = "SUE {type} vc={vc} xpu={xpu} partition={partition} npsn={npsn:#x}".format(**frame)
+        yield line + f" {_name(SueOp, frame['op'])}={frame['apsn']:#x}" * bool(frame["op"])
+    for each in frame.get("commands") or frame.get("responses", ()):
+        if frame["type"] == "opaque":
+            words = [f"control={each['control'] or 'none'}", f"{each['length']} bytes"]
+        elif frame["type"] == "response":
+            words = [_name(Status, each["status"]), f"tag={each['tag']:#x}"]
+        else:
+            words = [_name(Opcode, each["opcode"])]
+            if each["opcode"] in (Opcode.ATOMIC, Opcode.FETCHING_ATOMIC):
+                words.append(_name(AtomicOp, each["detail"]))
+            words.append("{length} bytes at {address:#x} tag={tag:#x}".format(**each))
+            words += [f"extra={each['extra']:#x}"] if each["extra"] is not None else []
+        words += [flag for flag in _TAGGED_FLAGS if each.get(flag)]
+        yield "  " + " ".join([*words, _data(each["data"])]).rstrip()
 
 
 def _packet(frame: Fields) -> str:

@@ -1,0 +1,117 @@
+"""What ``podlink decode`` says of a frame's payload: SUE-T, SUE or SUE Lite."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any, TypeAlias
+
+from .codecs import (
+    AckPacket,
+    ClearPacket,
+    EsunFrame,
+    FormatError,
+    NackPacket,
+    Opcode,
+    RequestPacket,
+    SueCommand,
+    SueOp,
+    SuetFrame,
+    TaggedRequest,
+    TaggedResponse,
+    UdpFrame,
+    UfhFrame,
+    crc_ok,
+    packet_in,
+    sue_in,
+)
+from .codecs.sue import sue_crc_ok
+from .codecs.sue_tagged import REQUEST_VC, RESPONSE_VC
+from .codecs.suet_carriers import carrier_crc_ok
+
+Fields: TypeAlias = dict[str, Any]
+Carrier: TypeAlias = EsunFrame | UfhFrame | UdpFrame
+
+_PACKET_TYPES = {
+    RequestPacket: "request",
+    AckPacket: "ack",
+    NackPacket: "nack",
+    ClearPacket: "clear",
+}
+_SUET_STARTS = (0x70, 0x78, 0xA0, 0xB0, 0xF7)  # the first nine bits: the type and the next header
+_SUE_FIRST_BYTES = range(0x30)  # version 0 and a known op; no SUE-T packet starts so
+_TAGGED_OPCODES = (Opcode.READ, Opcode.WRITE, Opcode.ATOMIC, Opcode.FETCHING_ATOMIC)  # by op
+
+
+def judge(frame: Carrier) -> tuple[str, bool | None]:
+    """A frame's transport, and whether its CRC is right.
+
+    No header names the transport. The CRC that fits does, and failing that the payload's start.
+    """
+    if sue_crc_ok(frame):
+        return "sue", True
+    verdict = crc_ok(frame) if isinstance(frame, EsunFrame) else carrier_crc_ok(frame)
+    return "sue" if verdict is False and _looks_like_sue(frame) else "sue-t", verdict
+
+
+def _looks_like_sue(frame: Carrier) -> bool:
+    start = frame.payload.ljust(4, b"\xff")
+    if not isinstance(frame, UfhFrame):
+        return start[0] in _SUE_FIRST_BYTES
+    if frame.bits == 16:
+        return not frame.opaque
+    return start[0] in _SUE_FIRST_BYTES and int.from_bytes(start[2:4]) >> 7 not in _SUET_STARTS
+
+
+def suet_fields(frame: Carrier) -> Fields:
+    """The packet in a frame, whatever its CRC says."""
+    fields: Fields = {}
+    if isinstance(frame, EsunFrame):
+        packet = SuetFrame.from_esun(frame, check_crc=False).packet
+    else:
+        packet = packet_in(frame, check_crc=False)
+    if isinstance(frame, UfhFrame) and frame.bits == 32:
+        fields["entropy"] = int.from_bytes(frame.payload[:2])
+    if isinstance(packet, AckPacket):
+        fields["ack_psn"] = packet.ack_psn
+    return {"type": _PACKET_TYPES[type(packet)], **plain(packet), **fields}
+
+
+def sue_fields(frame: Carrier) -> Fields:
+    """The same for SUE."""
+    packet = sue_in(frame, check_crc=False)
+    header = {name: value for name, value in vars(packet).items() if name != "commands"}
+    bare = {SueOp.ACK.value: "ack", SueOp.NACK.value: "nack"}.get(packet.op, "empty")
+    return {"type": bare, **header, **chain_fields(packet.vc, packet.commands)}
+
+
+def chain_fields(vc: int, chain: Sequence[SueCommand]) -> Fields:
+    """Transactions, if every command has their channel and size of control; else opaque bytes."""
+    if not chain:
+        return {}
+    with suppress(FormatError):
+        if vc == REQUEST_VC:
+            return {"type": "request", "commands": [_tagged_request(each) for each in chain]}
+        if vc == RESPONSE_VC:
+            return {"type": "response", "responses": [_tagged_response(each) for each in chain]}
+    opaque = [{"opcode": None, "address": None, "length": len(c.data), **plain(c)} for c in chain]
+    return {"type": "opaque", "commands": opaque}
+
+
+def _tagged_request(command: SueCommand) -> Fields:
+    request = TaggedRequest.from_command(command)
+    fields = plain(command) | plain(request)
+    return {"opcode": int(_TAGGED_OPCODES[fields.pop("op")]), "length": request.size, **fields}
+
+
+def _tagged_response(command: SueCommand) -> Fields:
+    return plain(command) | plain(TaggedResponse.from_command(command))
+
+
+def plain(record: Any) -> Fields:
+    """A dataclass's fields in the types that JSON has."""
+    convert: dict[type, Any] = {bytes: bytes.hex, tuple: list}
+
+    def fields(items: list[tuple[str, Any]]) -> Fields:
+        return {key: convert[type(v)](v) if type(v) in convert else v for key, v in items}
+
+    return asdict(record, dict_factory=fields)
