@@ -1,4 +1,4 @@
-"""Credits are conserved: by induction, on the core's own wallet and ledger."""
+"""Credits are conserved: by induction, on the core's own wallet and account."""
 
 import pytest
 from amaranth.hdl import Assert, Assume, Cat, Instance, Module, Mux, ResetSignal, Signal
@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In
 
 from podlink.ualink import UalinkTlConfig
 from podlink.ualink.tl import credits
-from podlink.ualink.tl.credits import GRANTS, POOL, Credits, Ledger, Wallet
+from podlink.ualink.tl.credits import GRANTS, POOL, Account, Credits, Wallet
 from podlink.ualink.tl.format import REQUESTS
 
 from ..proof.checker import holds
@@ -56,21 +56,21 @@ class NoOverdraft(Claim):
 
 
 class Loop(Claim):
-    """A wallet and a ledger. Wires and buffer are counts, so they may take any time."""
+    """A wallet and an account. Wires and buffer are counts, so they may take any time."""
 
     def facts(self, m, wallet):
-        m.submodules.ledger = ledger = Ledger(self.config)
-        m.d.comb += ledger.sent.eq(self.sent)
+        m.submodules.account = account = Account(self.config)
+        m.d.comb += account.sent.eq(self.sent)
         cargo, pays = self.field.cargo, wallet.o.valid & self.ready
         prices = {"commands": pays, "data": Mux(pays & cargo.data, cargo.span + 1, 0)}
-        facts = [ledger.covered]
-        for name, size in ledger.sizes.items():
+        facts = [account.covered]
+        for name, size in account.sizes.items():
             balances = getattr(wallet, name)
             billed = Signal(3)  # the price of the last cycle's field
             out, held, back = (Signal(range(size + 1)) for _ in range(3))
             spent, freed, granted = (
-                ledger.spent[name],
-                ledger.freed[name],
+                account.spent[name],
+                account.freed[name],
                 wallet.grants[POOL][name],
             )
             m.d.comb += [spent.eq(self.arrive[name]), freed.eq(self.free[name])]
@@ -80,11 +80,11 @@ class Loop(Claim):
                 billed.eq(prices[name]),
                 out.eq(out + billed - spent),
                 held.eq(held + spent - freed),
-                back.eq(back + ledger.leaving[name] - granted),
+                back.eq(back + account.leaving[name] - granted),
             ]
-            pool, given = balances[POOL], ledger.given[name]
+            pool, given = balances[POOL], account.given[name]
             facts += [
-                ledger.owed[name] + ledger.leaving[name] + given + held == size,
+                account.owed[name] + account.leaving[name] + given + held == size,
                 back + pool.count + out == given,
                 (pool.spent == billed) & (billed <= pool.count),
                 *((other.count == 0) & (other.spent == 0) for other in balances[:POOL]),

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ...lib.bits import encode_one_hot, index_bits, view
 from ...lib.stream import Stream, fire, first_beat, stalled
 from ...memory.port import AtomicOp, Op, Status, has_two_operands, request_layout
+from .. import commands
 from ..tl.ports import REQUEST_BEAT
 from ..upli import signals as upli
 from .codes import ELEMENT_BYTES, SIGNED_ATOMICS, AtomicAttr, lanes_between, look_up
@@ -72,7 +73,7 @@ class Dispatcher(wiring.Component):
         first = first_beat(m, i)
 
         # An atomic waits two cycles for its element to be found, and then gives its operands.
-        is_atomic = header.command.matches(upli.ATOMIC_R, upli.ATOMIC_NR)
+        is_atomic = header.command.matches(commands.ATOMIC_R, commands.ATOMIC_NR)
         element = self._find_element(m)
         waited, gave_c = Signal(2), Signal()
         gives_c = is_atomic & element.two_operands & ~gave_c
@@ -88,9 +89,9 @@ class Dispatcher(wiring.Component):
             m.d.sync += gave_c.eq(gives_c)
 
         addressed = self._addressed(m, first)
-        is_write = header.command.matches(upli.WRITE, upli.WRITE_FULL)
+        is_write = header.command.matches(commands.WRITE, commands.WRITE_FULL)
         ours = header.dst == self.xpu
-        served = ours & ((header.command == upli.READ) | is_write | is_atomic & element.served)
+        served = ours & ((header.command == commands.READ) | is_write | is_atomic & element.served)
         request = view(request_layout(WIDTH), reset_less=True)
         refusal = view(Refusal, reset_less=True)
         with m.If(advance):
@@ -139,7 +140,7 @@ class Dispatcher(wiring.Component):
         ]
         with m.If(is_atomic):
             m.d.sync += [
-                request.op.eq(Mux(header.command == upli.ATOMIC_R, Op.FETCH, Op.ATOMIC)),
+                request.op.eq(Mux(header.command == commands.ATOMIC_R, Op.FETCH, Op.ATOMIC)),
                 request.address[:6].eq(element.lane),
                 request.size.eq(element.size),
             ]
@@ -160,14 +161,14 @@ class Dispatcher(wiring.Component):
     def _prepare_refusal(self, m: Module, refusal: Any, ours: Value) -> None:
         """The answer that the request gets if it is not served."""
         header = self.i.p.header
-        is_message = header.command == upli.MESSAGE
+        is_message = header.command == commands.MESSAGE
         span = (header.address[2:6] + header.length)[4:6]
         status = Mux(is_message & (header.metadata == NO_OP), Status.OK, Status.UNSUPPORTED)
         m.d.sync += [
             refusal.status.eq(Mux(ours, status, Status.BAD_ADDRESS)),
-            refusal.ticket.span.eq(Mux(header.command == upli.READ, span, 0)),
+            refusal.ticket.span.eq(Mux(header.command == commands.READ, span, 0)),
             refusal.ticket.has_data.eq(
-                header.command.matches(upli.READ, upli.ATOMIC_R, upli.VENDOR_READ)
+                header.command.matches(commands.READ, commands.ATOMIC_R, commands.VENDOR_READ)
                 | is_message & (header.metadata == READ_KEY_ROLL)
             ),
         ]

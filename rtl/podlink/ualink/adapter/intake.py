@@ -10,9 +10,10 @@ from ...lib.bits import index_bits, view
 from ...lib.stream import Stream, fire, first_beat, forward
 from ...lib.table import lookup_signature
 from ...memory.port import AtomicOp, Op, Status, has_two_operands, request_layout
+from ..commands import ATOMIC_NR, ATOMIC_R, READ, WRITE, WRITE_FULL
 from ..tl.ports import REQUEST_BEAT
 from ..upli.queue import BurstQueue
-from ..upli.signals import ATOMIC_NR, ATOMIC_R, ID_BITS, READ, WRITE, WRITE_FULL
+from ..upli.signals import ID_BITS
 from .codes import ELEMENT_BYTES, SIGNED_ATOMICS, AtomicAttr, lanes_between, look_up
 from .config import LANES, WIDTH, UpliAdapterConfig, verdict_layout
 

@@ -7,10 +7,11 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from ...lib.bits import view
+from ...lib.bits import at_most, view
 from ...lib.stream import Stream, fire
+from ..commands import VCS
 from .config import UalinkTlConfig
-from .format import COMMAND_COUNT_BITS, DATA_COUNT_BITS, VCS, Kind
+from .format import COMMAND_COUNT_BITS, DATA_COUNT_BITS, Kind
 
 
 class Credits(data.Struct):
@@ -51,18 +52,12 @@ class _Balance:
         price = self._price
         m.d.sync += [
             self.count.eq(self.count + Mux(self.count[-1], 0, income) - self.spent),
-            self.above.eq(Cat(_at_least(self.count, n + 1) for n in range(price + 1))),
-            self.plenty.eq(_at_least(self.count, 4 * price)),
+            self.above.eq(Cat(~at_most(self.count, n) for n in range(price + 1))),
+            self.plenty.eq(~at_most(self.count, 4 * price - 1)),
         ]
 
     def exceeds(self, amount: Value | int) -> Value:
         return Mux(self._recent, self.plenty, self.above.bit_select(amount, 1))
-
-
-def _at_least(count: Value, least: int) -> Value:
-    """``count >= least``, with no carry chain."""
-    bits = (least - 1).bit_length()
-    return count[bits:].any() | count[:bits].matches(*range(least, 1 << bits))
 
 
 class Wallet(wiring.Component):
@@ -158,7 +153,7 @@ def share_data_credits(m: Module, requests: Wallet, responses: Wallet, shared: V
     ]
 
 
-class Ledger(wiring.Component):
+class Account(wiring.Component):
     """A receiver's account of its buffers, all of which it gives as pool credits.
 
     It starts by owing them all, and owes again what is ``freed``. ``offer`` is as much of that as
@@ -207,8 +202,8 @@ class Ledger(wiring.Component):
                 owed.eq(Mux(self.sent, rest, owed + self.freed[name])),
                 given.eq(given + leaving[name] - self.spent[name]),
             ]
-            enough = min(full, max(1, size // 4))
-            due.append(Mux(self.sent, _at_least(owed, full + enough), _at_least(owed, enough)))
+            few = min(full, max(1, size // 4)) - 1
+            due.append(~Mux(self.sent, at_most(owed, full + few), at_most(owed, few)))
             low = len(self.spent[name])
             lacking.append(~given[low:].any() & (self.spent[name] > given[:low]))
         m.d.comb += [self.due.eq(Cat(due).any()), self.covered.eq(~overrun & ~Cat(lacking).any())]

@@ -4,6 +4,7 @@ from typing import Any
 
 from amaranth.hdl import Cat, Const, Mux, Value
 
+from ..commands import READ, WRITE, WRITE_FULL
 from .format import (
     BEAT_RESPONSE,
     REGION_BIT,
@@ -21,15 +22,7 @@ from .format import (
     has_enables,
     pack,
 )
-from .ports import (
-    READ,
-    WRITE,
-    WRITE_FULL,
-    RequestHeader,
-    ResponseHeader,
-    request_span,
-    response_span,
-)
+from .ports import RequestHeader, ResponseHeader, span
 
 _IN_EVERY_REQUEST = ("vc", "asi", "tag", "src", "dst")
 _IN_EVERY_RESPONSE = ("vc", "tag", "dst")
@@ -46,14 +39,14 @@ def cacheable(header: Any) -> Value:
 
 def compressible(header: Any) -> Value:
     """Whether expanding a cacheable request's compressed form would give the same header."""
-    span = header.length[4:]
+    beats = header.length[4:]
     plain = Mux(
         header.command[5],
-        (header.attr == 0) & (header.num_beats == span),
+        (header.attr == 0) & (header.num_beats == beats),
         (header.attr == 0xFF) & (header.num_beats == 0),
     )
     whole_beats = (header.address[2:6] == 0) & header.length[:4].all()
-    inside_block = header.address[6:8] <= ~span
+    inside_block = header.address[6:8] <= ~beats
     return plain & whole_beats & inside_block & (header.metadata[2:] == 0)
 
 
@@ -77,7 +70,7 @@ def request_field(header: Any, compress: Value, load: Value, way: Value) -> Valu
         way=way,
         **_copy(header, *_IN_EVERY_REQUEST, "metadata"),
     )
-    cargo = pack(Cargo, data=writes, span=request_span(header), enables=has_enables(header.command))
+    cargo = pack(Cargo, data=writes, span=span(header), enables=has_enables(header.command))
     bits = REQUESTS.choose(~compress, wide, narrow)
     return pack(REQUESTS.field, bits=bits, wide=~compress, cargo=cargo)
 
@@ -105,12 +98,11 @@ def request_header(field: Any, region: Value) -> Value:
 
 def response_field(header: Any, compress: Value) -> Value:
     """A response as a ``RESPONSES.field``. It is compressed if it may be, and can be."""
-    span = response_span(header)
     lone_beat = header.read & (header.num_beats == 0)
     wide = pack(
         ResponseField,
         type=RESPONSE,
-        span=span,
+        span=span(header),
         offset=Mux(lone_beat, header.offset, 0),
         final=lone_beat & header.final,
         **_copy(header, *_IN_EVERY_RESPONSE, "status", "read", "src"),
@@ -118,12 +110,12 @@ def response_field(header: Any, compress: Value) -> Value:
     narrow = pack(
         ShortResponseField,
         type=Mux(lone_beat, BEAT_RESPONSE, SHORT_RESPONSE),
-        count=Mux(lone_beat, header.offset, span),
+        count=Mux(lone_beat, header.offset, span(header)),
         flag=Mux(lone_beat, header.final, header.read),
         **_copy(header, *_IN_EVERY_RESPONSE),
     )
     is_wide = ~compress | (header.status != 0)
-    cargo = pack(Cargo, data=header.read, span=span)
+    cargo = pack(Cargo, data=header.read, span=span(header))
     bits = RESPONSES.choose(is_wide, wide, narrow)
     return pack(RESPONSES.field, bits=bits, wide=is_wide, cargo=cargo)
 
@@ -131,12 +123,12 @@ def response_field(header: Any, compress: Value) -> Value:
 def response_header(field: Any) -> Value:
     """The header of a ``RESPONSES.field``."""
     wide, narrow = RESPONSES.views(field)
-    read, span = field.cargo.data, field.cargo.span
-    placed = Mux(field.wide, read & (span == 0), narrow.type == BEAT_RESPONSE)
+    read, beats = field.cargo.data, field.cargo.span
+    placed = Mux(field.wide, read & (beats == 0), narrow.type == BEAT_RESPONSE)
     return pack(
         ResponseHeader,
         read=read,
-        num_beats=span,
+        num_beats=beats,
         status=Mux(field.wide, wide.status, 0),
         src=Mux(field.wide, wide.src, 0),
         offset=Mux(placed, Mux(field.wide, wide.offset, narrow.count), 0),

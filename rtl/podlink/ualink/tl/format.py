@@ -5,12 +5,12 @@ from typing import Any
 from amaranth.hdl import Cat, Const, Mux, Value, unsigned
 from amaranth.lib import data
 
-from .ports import BEAT_BITS, WRITE_FULL
+from ..commands import WRITE_FULL
+from .ports import BEAT_BITS
 
 HALF_BITS = BEAT_BITS // 2
 SECTOR_BITS = 32
 SECTORS = HALF_BITS // SECTOR_BITS
-VCS = 4
 
 FLOW, REQUEST, RESPONSE, SHORT_REQUEST, BEAT_RESPONSE, SHORT_RESPONSE = range(6)
 """The field types, which stand in the top four bits of a field."""

@@ -12,7 +12,7 @@ from ...lib.fifo import Fifo
 from ...lib.ram import Ram
 from ...lib.stream import SkidBuffer, Stream, fire
 from .config import UalinkTlConfig
-from .credits import Credits, Ledger, allowance
+from .credits import Account, Credits, allowance
 from .fields import request_header, response_header
 from .format import (
     HALF_BITS,
@@ -59,7 +59,7 @@ class Inbox(wiring.Component):
     """Holds what the partner's credits bought, and delivers each packet once it is whole.
 
     Control halves are stored as they come, so no burst of fields can overflow anything but the
-    credits. ``offer``, ``sent`` and ``due`` are those of its :class:`Ledger`. ``overrun`` and
+    credits. ``offer``, ``sent`` and ``due`` are those of its :class:`Account`. ``overrun`` and
     ``too_fast`` report a partner that exceeds its credits, or the rate limit.
 
     Unless it is ``alive``, it finishes the packet that it has begun, and discards the others until
@@ -103,14 +103,14 @@ class Inbox(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        ledger = Ledger(self.config)
-        m.submodules.ledger = ResetInserter(~self.fresh)(ledger)
+        account = Account(self.config)
+        m.submodules.account = ResetInserter(~self.fresh)(account)
         fields, holds_fields = self._split(m)
-        reader = Reader(m, self, fields, ledger.covered)
+        reader = Reader(m, self, fields, account.covered)
 
         shown = view(self.o.payload.shape(), reset_less=True)
         members = {"data": reader.beat.data, "poison": reader.beat.poison & reader.field.cargo.data}
-        members |= self._expand(m, reader, ledger.covered)
+        members |= self._expand(m, reader, account.covered)
         with m.If(reader.advance):
             m.d.sync += [
                 self.o.valid.eq(reader.valid),
@@ -118,19 +118,19 @@ class Inbox(wiring.Component):
             ]
 
         left = allowance(m, self.kind.allowance, used=self.i.fields, flit=1)
-        m.d.sync += [self.overrun.eq(~ledger.covered), self.too_fast.eq(self.i.fields > left)]
+        m.d.sync += [self.overrun.eq(~account.covered), self.too_fast.eq(self.i.fields > left)]
         with m.If(~self.fresh):
             m.d.sync += [left.eq(left.init), self.too_fast.eq(0)]
         m.d.comb += [
             self.o.payload.eq(shown),
-            self.offer.eq(ledger.offer),
-            self.due.eq(ledger.due),
+            self.offer.eq(account.offer),
+            self.due.eq(account.due),
             self.dropped.eq(reader.dropped),
             self.idle.eq(~holds_fields & ~reader.freed.any()),
-            ledger.sent.eq(self.sent),
-            ledger.freed.eq(reader.freed),
-            ledger.spent.commands.eq(self.i.fields),
-            ledger.spent.data.eq(self.i.has_beat),
+            account.sent.eq(self.sent),
+            account.freed.eq(reader.freed),
+            account.spent.commands.eq(self.i.fields),
+            account.spent.data.eq(self.i.has_beat),
         ]
         return m
 

@@ -14,15 +14,7 @@ from .cache import SendCache
 from .config import UalinkTlConfig
 from .fields import cacheable, compressible, request_field, response_field
 from .format import HALF_BITS, REGION_BIT, REQUESTS, RESPONSES, Kind, enables_quarter, pack
-from .ports import (
-    REQUEST_BEAT,
-    RESPONSE_BEAT,
-    RequestHeader,
-    TlRole,
-    TlSettings,
-    request_span,
-    response_span,
-)
+from .ports import REQUEST_BEAT, RESPONSE_BEAT, RequestHeader, TlRole, TlSettings, has_data, span
 
 FIELDS = 16
 """Fields in a queue: enough to fill a control half, and to cover the look-up's pipeline."""
@@ -83,9 +75,9 @@ class Outbox(wiring.Component):
             }
         )
 
-    def _describe(self, index: Value) -> tuple[Value, Value, dict[str, Any]]:
-        """Of the beat on ``i``: whether it has data, its packet's span, and what ``high`` adds."""
-        raise NotImplementedError
+    def _extras(self, index: Value) -> dict[str, Any]:
+        """What ``high`` holds of the beat on ``i``, beside its data."""
+        return {}
 
     def _encode(self, m: Module, whole: Value, fields: Stream) -> Value:
         """Puts the field of each ``whole`` packet into ``fields``. High while one is under way."""
@@ -102,21 +94,21 @@ class Outbox(wiring.Component):
         keeping = Signal()
         refused = Signal()  # a part of this packet met drop mode
         overlong = Signal()
-        has_data, span, extra = self._describe(index)
+        at_end = index == span(self.i.p.header)
         taken, last = fire(self.i), self.i.p.last
         wanted = keeping & ~refused
-        whole = taken & last & wanted & ~overlong & (index == span)
+        whole = taken & last & wanted & ~overlong & at_end
         with m.If(~keeping & (index != 0)):
             m.d.sync += refused.eq(1)
         with m.If(taken & last):
             m.d.sync += [index.eq(0), refused.eq(0), overlong.eq(0)]
         with m.Elif(taken):
             m.d.sync += [index.eq(index + 1), refused.eq(~wanted)]
-            with m.If(index == span):
+            with m.If(at_end):
                 m.d.sync += overlong.eq(1)
 
-        store = taken & wanted & ~overlong & has_data
-        room = self._store(m, store, taken & last, whole, extra)
+        store = taken & wanted & ~overlong & has_data(self.i.p.header)
+        room = self._store(m, store, taken & last, whole, self._extras(index))
         encoding = self._encode(m, whole, fields.i)
         room &= fields.level < FIELDS - SendCache.LATENCY - 1
         m.d.sync += [
@@ -164,11 +156,10 @@ class RequestOutbox(Outbox):
     def __init__(self, config: UalinkTlConfig) -> None:
         super().__init__(config, REQUESTS, REQUEST_BEAT, HALF_WITH_ENABLES)
 
-    def _describe(self, index: Value) -> tuple[Value, Value, dict[str, Any]]:
+    def _extras(self, index: Value) -> dict[str, Any]:
         beat = self.i.p
         quarter = enables_quarter(beat.header.address, index)
-        enables = {"strobe": beat.strobe, "quarter": quarter, "first": index == 0}
-        return beat.header.command[5], request_span(beat.header), enables
+        return {"strobe": beat.strobe, "quarter": quarter, "first": index == 0}
 
     def _encode(self, m: Module, whole: Value, fields: Stream) -> Value:
         cache = SendCache(self.config.cache_rows)
@@ -198,9 +189,6 @@ class RequestOutbox(Outbox):
 class ResponseOutbox(Outbox):
     def __init__(self, config: UalinkTlConfig) -> None:
         super().__init__(config, RESPONSES, RESPONSE_BEAT, HALF)
-
-    def _describe(self, index: Value) -> tuple[Value, Value, dict[str, Any]]:
-        return self.i.p.header.read, response_span(self.i.p.header), {}
 
     def _encode(self, m: Module, whole: Value, fields: Stream) -> Value:
         field = response_field(self.i.p.header, self.settings.compress_responses)

@@ -15,9 +15,6 @@ from ..dl.ports import OFFERED_TL_FLIT, TL_FLIT
 
 BEAT_BITS = 512
 
-READ, WRITE, WRITE_FULL = 0x03, 0x28, 0x29
-"""The commands that the layer tells apart. Of any other it reads only bit 5: data follows."""
-
 
 class RequestHeader(data.Struct):
     command: unsigned(6)
@@ -56,14 +53,14 @@ RESPONSE_BEAT = data.StructLayout(
 """In both layouts ``poison`` marks one beat as corrupt. Its data does not travel."""
 
 
-def request_span(header: Any) -> Value:
-    """The beats of a request's packet, less one."""
-    return Mux(header.command[5], header.num_beats, 0)
+def has_data(header: Any) -> Value:
+    """Whether the request or response of ``header`` has data beats."""
+    return header.command[5] if header.shape() is RequestHeader else header.read
 
 
-def response_span(header: Any) -> Value:
-    """The beats of a response's packet, less one."""
-    return Mux(header.read, header.num_beats, 0)
+def span(header: Any) -> Value:
+    """The beats of that packet on a stream, less one."""
+    return Mux(has_data(header), header.num_beats, 0)
 
 
 class TlRole(enum.Enum, shape=2):

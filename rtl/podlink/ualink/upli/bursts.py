@@ -7,7 +7,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ...lib.bits import index_bits
-from .signals import PORTS, WRITE_FULL
+from ..commands import WRITE_FULL
+from .signals import PORTS
 
 
 def lacks_enables(m: Module, request: Any, beat: Any) -> Value:

@@ -8,7 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from ...lib.bits import view
 from ...lib.fifo import Fifo
-from .signals import VCS, Credit, control_parity, data_parity, syndrome
+from ..commands import VCS
+from .signals import Credit, control_parity, data_parity, syndrome
 
 HELD_CREDITS = 64
 """A sender holds at least this many credits of each kind. It may ignore the rest."""

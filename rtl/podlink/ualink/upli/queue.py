@@ -8,21 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from ...lib.ram import Ram
 from ...lib.stream import Stream, fire, stalled
-from ..tl.ports import REQUEST_BEAT
+from ..tl.ports import has_data, span
 from .signals import MAX_BEATS
 
 FEED_CYCLES = 2
 """``room`` allows for this many beats between whoever reads it and the queue."""
-
-
-def has_data(header: Any) -> Value:
-    """Whether the request or response of ``header`` has data beats."""
-    return header.command[5] if header.shape() is REQUEST_BEAT["header"].shape else header.read
-
-
-def span(header: Any) -> Value:
-    """The beats of that packet on a stream, less one."""
-    return Mux(has_data(header), header.num_beats, 0)
 
 
 class BurstQueue(wiring.Component):

@@ -1,4 +1,4 @@
-"""UPLI's signals, their parity groups, and its command and status codes."""
+"""UPLI's signals, their parity groups, and its status codes."""
 
 from typing import Any
 
@@ -6,16 +6,14 @@ from amaranth.hdl import Cat, Value, unsigned
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from .. import commands
+
 PORTS = (1, 2, 4)
 """The ways to split a station."""
 
-VCS = 4
 ID_BITS = 10
 TAG_BITS = 11
 MAX_BEATS = 4
-
-READ, WRITE, WRITE_FULL, MESSAGE, ATOMIC_R, ATOMIC_NR = 0x03, 0x28, 0x29, 0x2A, 0x30, 0x32
-VENDOR_READ, VENDOR_WRITE, VENDOR_ATOMIC = "001---", "1011--", "1111--"
 
 OKAY, TARGET_ABORT, DECODE_ERROR, PROTECTION_VIOLATION, CMPTO, ISOLATE = 0, 2, 3, 6, 8, 15
 
@@ -162,9 +160,9 @@ def is_malformed(request: Any) -> Value:
     miscounts = request.num_beats != (addr[2:6] + request.len)[4:6]
     partial = addr[:6].any() | ~request.len[:4].all()
     well_formed = (
-        cmd.matches(MESSAGE, VENDOR_READ, VENDOR_WRITE, VENDOR_ATOMIC)
-        | cmd.matches(ATOMIC_R, ATOMIC_NR) & (request.num_beats == 0)
-        | ~crosses & ((cmd == READ) | ~miscounts & (cmd == WRITE))
-        | ~crosses & ~miscounts & ~partial & (cmd == WRITE_FULL)
+        cmd.matches(commands.MESSAGE, *commands.VENDOR)
+        | cmd.matches(commands.ATOMIC_R, commands.ATOMIC_NR) & (request.num_beats == 0)
+        | ~crosses & ((cmd == commands.READ) | ~miscounts & (cmd == commands.WRITE))
+        | ~crosses & ~miscounts & ~partial & (cmd == commands.WRITE_FULL)
     )
     return ~well_formed

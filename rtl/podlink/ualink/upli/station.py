@@ -10,8 +10,9 @@ from amaranth.lib.wiring import In, Out
 from ...lib.config import check_choice, check_power_of_two
 from ...lib.counters import counter_layout, gather
 from ...lib.stream import Stream, fire, first_beat, forward
+from ..tl.ports import has_data, span
 from .channel import HELD_CREDITS
-from .queue import BurstQueue, has_data, span
+from .queue import BurstQueue
 from .signals import ISOLATE, MAX_BEATS, PORTS, TARGET_ABORT, UPLI
 from .transceiver import Transceiver, expose, packet_streams
 
