@@ -234,6 +234,21 @@ async def it_takes_the_channel_offline_in_full_flow_and_back_with_no_loss(dut):
 
 
 @test
+async def a_tl_flit_that_is_lost_to_a_closed_channel_is_contained(dut):
+    bench = await Bench.online(dut)
+    await bench.finish()
+    bench.management.answering = False
+    assert await reply_to(bench, REQUEST_OFFLINE) == [ACK_OFFLINE]
+    assert await reply_to(bench, ACK_OFFLINE) == []
+    bench.management.channels.online[0] = True
+    bench.send(0, 1)
+    await bench.until(lambda: not dut.link_up.value, within=8)
+    await bench.flit_times()
+    assert (bench.down_reason, bench.count("drop_offline")) == (DownReason.RX_CONTAINMENT, 1)
+    assert bench.sink.received == bench.to_core[:-1]
+
+
+@test
 async def the_partner_may_take_the_channel_offline_and_back(dut):
     bench = await Bench.online(dut)
     bench.management.answering = False

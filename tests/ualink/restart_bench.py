@@ -142,7 +142,7 @@ async def a_phy_that_stalls_while_the_channel_opens_is_no_restart(dut):
     def withhold(passage):
         passage.data = b""
 
-    bench = await scripted(dut)
+    bench = await scripted(dut, settings_silence_limit=2000)
     bench.partner.to_dut = withhold
     await bench.flit_times(1100)
     bench.partner.to_dut = None

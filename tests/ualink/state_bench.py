@@ -133,6 +133,22 @@ async def four_control_flits_in_a_row_mean_that_the_partner_is_down(dut):
 
 
 @test
+@cocotb.parametrize((("loss", "setting", "limit"), [(silence, 0, 128), (flip, 20, 20)]))
+async def it_goes_down_when_no_intact_flit_comes_even_if_idle(dut, loss, setting, limit):
+    bench = await Bench.online(dut, settings_silence_limit=setting)
+    bench.partner.to_dut = loss
+    await bench.flit_times(limit - 1)
+    assert dut.link_up.value
+    bench.partner.strict = False
+    await bench.until(lambda: not dut.link_up.value, within=5)
+    await bench.flit_times(3)
+    assert (bench.state, bench.down_reason) == (LinkState.NOP, DownReason.SILENCE)
+    bench.partner.to_dut = None
+    await recovers(bench)
+    assert bench.count("silences") == 1
+
+
+@test
 async def the_phy_may_stall_it_for_a_control_flit_at_any_beat(dut):
     bench = await in_full_flow(dut)
     for _ in range(10):

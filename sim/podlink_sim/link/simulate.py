@@ -55,6 +55,7 @@ def _netlist(settings: LinkSettings, config: UalinkDlConfig) -> Iterator[str]:
     limit = limit_in_use(settings, config)
     ties = {
         "replay_limit": 0 if limit == config.replay_limit else limit,
+        "silence_limit": 0xFFFF,  # however long a burst of errors is, replay gets its chance
         "interleave": settings.interleave,
     }
     for end in ENDS:

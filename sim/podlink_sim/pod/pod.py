@@ -41,6 +41,7 @@ def cable(scenario: Scenario, xpu: int, source: str, extra_ns: float = 0) -> dic
         "seed": agent_seed(scenario.seed, source),
         "down_cycle": down,
         "up_cycle": up,
+        "silent": scenario.outage.silent,
     }
 
 

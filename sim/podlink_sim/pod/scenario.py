@@ -91,6 +91,7 @@ class OutageKeys:
     xpu: int | None = optional(whole(0, 0, 15))
     down_ns: float = number(0, 0, 1e9)
     up_ns: float | None = optional(number(0, 0, 1e9))
+    silent: bool = choice(False, [False, True])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,7 +229,7 @@ class Scenario:
         if outage.xpu is None:
             if outage != OutageKeys():
                 problem = "an outage needs outage.xpu, the XPU whose link goes down"
-                raise BadKeyError(problem, "outage.down_ns", "outage.up_ns")
+                raise BadKeyError(problem, "outage.down_ns", "outage.up_ns", "outage.silent")
         elif outage.xpu >= self.pod.xpus:
             problem = f"outage.xpu must be from 0 to {self.pod.xpus - 1} in this pod"
             raise BadKeyError(f"{problem}, not {outage.xpu}", "outage.xpu")

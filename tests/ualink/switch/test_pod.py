@@ -93,14 +93,57 @@ def test_the_links_replay_what_bit_errors_damage():
     assert min(result.bit_errors, result.link_replays) > 20
 
 
-@pytest.mark.parametrize("down_ns", [0, 400, 407])
+def others_went_on(log, within):
+    """Whether all that XPU 3 had no part in went well, and long before any time-out."""
+    others = [row for row in read_log(log) if 3 not in (row["xpu"], row["target"])]
+    return others and all(row["status"] == "ok" and row["done_cycle"] < within for row in others)
+
+
+@pytest.mark.parametrize("down_ns", [0, 407])
 def test_a_dead_link_fails_only_its_own_transactions(tmp_path, down_ns):
     outage = {"outage.xpu": 3, "outage.down_ns": down_ns}
     result = run_pod(outage, tmp_path / "log.csv", op="mixed", count=400)
     assert list(result.statuses) == ["undeliverable"]
-    others = [row for row in read_log(tmp_path / "log.csv") if 3 not in (row["xpu"], row["target"])]
-    assert {row["status"] for row in others} == {"ok"}
-    assert max(row["done_cycle"] for row in others) < 3000  # long before any time-out
+    assert others_went_on(tmp_path / "log.csv", within=3000)
+
+
+@pytest.mark.slow
+def test_so_does_one_that_dies_silently_with_the_switch_full_of_its_traffic(tmp_path):
+    outage = {"outage.xpu": 3, "outage.down_ns": 400, "outage.silent": True}
+    result = run_pod(outage, tmp_path / "log.csv", count=1500, outstanding=1024)
+    assert (list(result.statuses), result.counters["silences"]) == (["undeliverable"], 2)
+    assert others_went_on(tmp_path / "log.csv", within=12_000)
+
+
+@pytest.mark.parametrize(("up_ns", "downs"), [(1400, 0), (3000, 2)])
+def test_a_short_silence_loses_nothing_and_a_long_one_ends_by_itself(up_ns, downs):
+    outage = {"outage.xpu": 1, "outage.down_ns": 400, "outage.up_ns": up_ns, "outage.silent": True}
+    result = run_pod(outage, pattern="pair", count=100, load=0.1)
+    assert result.counters.get("link_downs", 0) == downs
+    assert 0 < result.failed < 70 if downs else result.ok
+
+
+@pytest.mark.slow
+def test_a_tl_fault_in_the_switch_ends_that_port_alone(tmp_path, monkeypatch):
+    """XPU 3 alone compresses its requests, and for a row that the switch does not have."""
+    config = replace(ualink_pod.switch_config(load_scenario(None, UALINK)), cache_rows=2)
+    monkeypatch.setattr(ualink_pod, "switch_config", lambda _: config)
+    build = ualink_pod.build_pod
+
+    def build_pod(*arguments, **options):
+        pod = build(*arguments, **options)
+        pod.ties.update({pin: int("xpu3" in pin) for pin in pod.ties if "compress_requests" in pin})
+        return pod
+
+    monkeypatch.setattr(ualink_pod, "build_pod", build_pod)
+    result = run_pod(log=tmp_path / "log.csv", count=300)
+    assert (list(result.statuses), result.counters["bad_cache_row"]) == (["undeliverable"], 1)
+    assert others_went_on(tmp_path / "log.csv", within=3000)
+
+
+@pytest.mark.slow
+def test_the_largest_pod():
+    assert good_run({"pod.xpus": 16}, op="mixed", count=200).completed == 16 * 200
 
 
 def test_a_link_that_returns_carries_traffic_again(tmp_path):

@@ -44,19 +44,35 @@ async def a_time_out_isolates_its_peer_or_the_station(dut):
 
 
 @cocotb.test(**TIMEOUT)
-async def a_request_that_straddles_a_time_out_retires_no_second_generation(dut):
-    rig = await Rig.create(dut, timeout=100)
-    first, straddling = read(peer=2, tag=1), write(peer=2, tag=2)
-    await rig.send(first)
-    rig.xpu.issue(straddling)
-    await until(dut, lambda: len(rig.xpu.requests.started) == 2)
-    rig.xpu.requests.stall = 1.0
-    assert await rig.status(first) is Status.UNDELIVERABLE
-    rig.xpu.requests.stall = 0.0
-    await rig.far.recv()
-    assert await rig.status(straddling) is Status.UNDELIVERABLE
+async def time_outs_of_many_peers_leave_the_others_alone(dut):
+    rig = await Rig.create(dut, timeout=60)
+    *dead, alive = range(rig.config.peers)
+    for peer in dead:
+        request = read(peer=peer)
+        await rig.send(request)
+        assert await rig.status(request) is Status.UNDELIVERABLE
+        if rig.config.isolation == "station":
+            await rig.resume(all=1)
+    assert counts(dut) == {"requests_timed_out": len(dead)}
+    assert len(dead) > 1 << rig.config.generation_bits
+    assert await rig.works(alive)
+
+
+@cocotb.test(**TIMEOUT)
+async def a_reclaim_under_an_open_request_frees_no_tag_that_is_lost_later(dut):
+    rig = await Rig.create(dut)
+    slots = rig.config.request_slots
+    await give_up_every_slot(rig)
     await rig.resume(all=1)
-    assert (await rig.send(write(peer=3))).tag // rig.config.request_slots == 1
+    request = read(peer=1)
+    lost = await rig.send(request)
+    await rig.resume(reclaim=1)
+    rig.far.send(UpliResponse(status=UpliStatus.ISOLATE))
+    assert await rig.status(request) is Status.UNDELIVERABLE
+    await rig.resume(all=1)
+    rig.far.checker.open.clear()
+    tags = {sent.tag for sent in await give_up_every_slot(rig)}
+    assert tags == set(range(slots)) - {lost.tag - slots} | {lost.tag + slots}
 
 
 async def give_up_every_slot(rig):

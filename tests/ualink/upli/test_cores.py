@@ -26,6 +26,7 @@ def run(core, benches, folder):
     [
         {},
         pytest.param({"ports": 2, "isolation": "station", "buffer_beats": 8}, marks=slow),
+        pytest.param({"ports": 4}, marks=slow),
     ],
     ids=str,
 )

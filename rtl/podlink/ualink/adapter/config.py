@@ -41,7 +41,7 @@ class UpliAdapterConfig(UpliConfig):
 
     @property
     def generation_bits(self) -> int:
-        """A UPLI tag is a slot's number, with a generation above it."""
+        """A UPLI tag is a slot's number, with that slot's generation above it."""
         return min(MOST_GENERATION_BITS, TAG_BITS - self.slot_bits)
 
 

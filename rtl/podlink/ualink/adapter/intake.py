@@ -36,8 +36,7 @@ class Intake(wiring.Component):
     request begins only with ``enable``, and with ``room`` in the queue or while ``closed``, which
     refuses it. It then never waits, so the two stages need no ready.
 
-    A request keeps the ``generation`` in which it began, as ``issued_generation``. So one that got
-    in just before its peer was isolated does not spoil the next generation.
+    The tag is the slot and its entry in ``generations``, which shows on ``issued_generation``.
 
     Latency: 2 cycles from the last beat to ``issued``, and 4 to ``o``.
     Throughput: 1 beat per cycle.
@@ -49,7 +48,7 @@ class Intake(wiring.Component):
     issued: Stream
     isolated: Any
     xpu: Signal
-    generation: Signal
+    generations: Any
     issued_generation: Signal
     enable: Signal
     closed: Signal
@@ -65,7 +64,7 @@ class Intake(wiring.Component):
                 "issued": Out(stream.Signature(verdict_layout(config), always_ready=True)),
                 "isolated": Out(lookup_signature(1, config.peers)),
                 "xpu": In(ID_BITS),
-                "generation": In(config.generation_bits),
+                "generations": Out(lookup_signature(config.generation_bits, config.request_slots)),
                 "issued_generation": Out(config.generation_bits),
                 "enable": In(1),
                 "closed": In(1),
@@ -90,7 +89,6 @@ class Intake(wiring.Component):
         beat, request = (view(request_layout(WIDTH), reset_less=True) for _ in range(2))
         shape = view(Shape, reset_less=True)
         slot = Signal(self.config.slot_bits, reset_less=True)
-        generation = Signal.like(self.generation, reset_less=True)
         valid, first = Signal(), Signal(reset_less=True)
         row = Signal(3, reset_less=True)  # the beat's place in the block; it sticks at 4
         is_atomic = (i.p.op == Op.ATOMIC) | (i.p.op == Op.FETCH)
@@ -99,7 +97,6 @@ class Intake(wiring.Component):
             m.d.sync += [
                 request.eq(i.payload),
                 slot.eq(self.slot.payload),
-                generation.eq(self.generation),
                 row.eq(i.p.address[6:8]),
                 shape.end.eq(i.p.address[:8] + i.p.size - 1),
                 shape.is_atomic.eq(is_atomic),
@@ -115,8 +112,9 @@ class Intake(wiring.Component):
         stores = (refusal == Status.OK) & Mux(is_write, inside, shape.is_atomic & beat.last)
         push_body = Signal()
         m.d.sync += [push_body.eq(valid & stores), self.issued.valid.eq(valid & beat.last)]
-        m.d.sync += self.issued_generation.eq(generation)
+        m.d.sync += self.issued_generation.eq(self.generations.data)
         m.d.comb += [
+            self.generations.addr.eq(Mux(starts, self.slot.payload, slot)),
             queue.push_body.eq(push_body),
             queue.push_header.eq(self.issued.valid & (self.issued.p.status == Status.OK)),
         ]

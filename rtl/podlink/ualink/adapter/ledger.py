@@ -32,7 +32,8 @@ def expiry_signature(config: UpliAdapterConfig) -> stream.Signature:
 
 def loss_signature(config: UpliAdapterConfig) -> stream.Signature:
     """A request that was given up."""
-    fields = {"peer": ID_BITS, "generation": config.generation_bits, "timed_out": 1}
+    tag = {"slot": config.slot_bits, "generation": config.generation_bits}
+    fields = {**tag, "peer": ID_BITS, "timed_out": 1}
     return stream.Signature(data.StructLayout(fields), always_ready=True)
 
 
@@ -133,6 +134,7 @@ class Ledger(wiring.Component):
             self.closed.p.ticket.eq(entry.ticket),
             self.lost.valid.eq(live & acting.expiry),
             self.lost.p.peer.eq(entry.ticket.peer),
+            self.lost.p.slot.eq(acting.slot),
             self.lost.p.generation.eq(entry.generation),
             self.lost.p.timed_out.eq(acting.timed_out),
             self.stray.eq(is_response & ~live & acting.ends),

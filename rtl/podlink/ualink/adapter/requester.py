@@ -93,6 +93,7 @@ class Requester(wiring.Component):
         wiring.connect(m, ledger.store, delivery.store)
         share(m, isolation.isolated[0], intake.isolated)
         share(m, isolation.isolated[1], watchdog.isolated)
+        share(m, isolation.generations, intake.generations)
 
         issued, lost = intake.issued, ledger.lost
         sent = issued.p.status == Status.OK
@@ -113,7 +114,6 @@ class Requester(wiring.Component):
         ]
         m.d.comb += [
             intake.xpu.eq(self.xpu),
-            intake.generation.eq(isolation.generation),
             intake.enable.eq(self.ready & delivery.room),
             intake.closed.eq(isolation.status.isolated | watchdog.stuck),
             ledger.xpu.eq(self.xpu),

@@ -13,6 +13,9 @@ FULL_RATE = 31250
 ACK_TIMEOUT = 40_000
 """Flit times in 1 ms at 200 Gb/s."""
 
+SILENCE_LIMIT = 128
+"""Flit times without an intact flit. Traffic held up for so long is far from its own time-out."""
+
 ANSWER_TIMEOUT = 1024
 """Flits to wait for a step in opening the TL's channel: twice the longest round trip."""
 

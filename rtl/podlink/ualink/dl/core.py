@@ -10,7 +10,15 @@ from ...lib.bits import view
 from ...lib.counters import count, counter_layout
 from ...lib.gearbox import Narrower, Widener
 from ...lib.stream import Stream, fire, forward
-from .config import ACK_TIMEOUT, ANSWER_TIMEOUT, FOREIGN_ACKS, FULL_RATE, INTERLEAVE, UalinkDlConfig
+from .config import (
+    ACK_TIMEOUT,
+    ANSWER_TIMEOUT,
+    FOREIGN_ACKS,
+    FULL_RATE,
+    INTERLEAVE,
+    SILENCE_LIMIT,
+    UalinkDlConfig,
+)
 from .deframer import Deframer
 from .format import BEAT_BITS
 from .framer import Framer
@@ -84,6 +92,7 @@ class UalinkDl(wiring.Component):
         "link_downs": "times that the link left DL Up",
         "ack_timeouts": "times that it did so for lack of an Ack",
         "partner_restarts": "times that it did so because the partner had started anew",
+        "silences": "times that it did so because no intact flit came",
     }
 
     tl_i: Stream
@@ -142,6 +151,7 @@ class UalinkDl(wiring.Component):
         defaults = {
             "replay_limit": self.config.replay_limit,
             "ack_timeout": ACK_TIMEOUT,
+            "silence_limit": SILENCE_LIMIT,
             "interleave": INTERLEAVE,
             "rate": FULL_RATE,
         }
@@ -227,8 +237,13 @@ class UalinkDl(wiring.Component):
 
     def _supervise(self, m: Module, parts: _Parts, settings: Any) -> None:
         states, framer, sender = parts.states, parts.framer, parts.sender
-        stuck = Signal()
-        m.d.sync += stuck.eq(states.up & (sender.outstanding != 0) & ~sender.freed)
+        intact = parts.watch.delayed.valid & ~parts.watch.delayed.bad
+        stuck, unheard = Signal(), Signal()
+        m.d.sync += [
+            stuck.eq(states.up & (sender.outstanding != 0) & ~sender.freed),
+            unheard.eq(states.up & ~intact),
+        ]
+        silent = timeout(m, run=unheard, tick=framer.seal, limit=settings.silence_limit)
         timed_out = timeout(m, run=stuck, tick=framer.seal, limit=settings.ack_timeout)
         m.d.comb += [
             states.fault.eq(self.rs.fault),
@@ -238,7 +253,8 @@ class UalinkDl(wiring.Component):
             states.seal.eq(framer.seal),
             states.between.eq(framer.between),
             states.heard.eq(parts.watch.heard),
-            states.restarted.eq(parts.watch.restarted | self._unanswered(m, parts)),
+            states.restarted.eq(parts.watch.restarted | self._unanswered(m, parts, intact)),
+            states.silent.eq(silent),
             states.timed_out.eq(timed_out),
             states.tx_contained.eq(framer.halted),
             states.rx_contained.eq(parts.unpacker.malformed | self.contain),
@@ -247,7 +263,7 @@ class UalinkDl(wiring.Component):
             self.status.down_reason.eq(states.reason),
         ]
 
-    def _unanswered(self, m: Module, parts: _Parts) -> Value:
+    def _unanswered(self, m: Module, parts: _Parts, intact: Value) -> Value:
         """Pulses if the TL's channel does not open, because the ends are in different connections.
 
         After a restart, an old flit 1 can be taken for the new one, which is then dropped as its
@@ -257,7 +273,6 @@ class UalinkDl(wiring.Component):
         quiet = Signal()
         settled = (parts.sender.outstanding == 0) & ~parts.receiver.waiting
         m.d.sync += quiet.eq(parts.messages.tl_opening & settled)
-        intact = parts.watch.delayed.valid & ~parts.watch.delayed.bad
         opening, bad_ack = parts.messages.tl_opening, parts.sender.events.bad_ack
         stands_still = timeout(m, run=quiet, tick=intact, limit=Const(ANSWER_TIMEOUT))
         return stands_still | timeout(m, run=opening, tick=bad_ack, limit=Const(FOREIGN_ACKS))

@@ -22,8 +22,8 @@ class LinkState(enum.Enum, shape=2):
     UP = 3
 
 
-class DownReason(enum.Enum, shape=3):
-    """Why the link last went down. After the last three it waits for a pulse on ``hold_idle``."""
+class DownReason(enum.Enum, shape=4):
+    """Why the link last went down. After 5, 6 and 7 it waits for a pulse on ``hold_idle``."""
 
     NONE = 0
     FAULT = 1
@@ -33,6 +33,7 @@ class DownReason(enum.Enum, shape=3):
     ACK_TIMEOUT = 5
     TX_CONTAINMENT = 6
     RX_CONTAINMENT = 7
+    SILENCE = 8
 
 
 class Device(data.Struct):
@@ -51,6 +52,7 @@ class Settings(data.Struct):
 
     replay_limit: unsigned(10)  # flit times before a request is repeated; 0: the config's
     ack_timeout: unsigned(24)  # flit times without an Ack before the link goes down; 0: 40,000
+    silence_limit: unsigned(16)  # flit times without an intact flit, likewise; 0: 128
     interleave: unsigned(3)  # flits in an FEC interleave group: 1, 2 or 4; 0: 4
     rate: unsigned(16)  # our TL's clock in units of 50 kHz, told to the partner; 0: 31,250
     tl_offline: unsigned(1)  # take channel 0 offline, and answer Decision Pending for it

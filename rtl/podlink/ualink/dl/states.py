@@ -14,16 +14,16 @@ _CONTROL_FLITS = 4  # in a row: the partner is in DL Idle or DL Fault
 _NEED_ENABLE = (DownReason.ACK_TIMEOUT, DownReason.TX_CONTAINMENT, DownReason.RX_CONTAINMENT)
 _INPUTS = (
     *("fault", "hold_idle", "control_flit", "data_beat", "seal", "between", "heard"),
-    *("restarted", "timed_out", "tx_contained", "rx_contained"),
+    *("restarted", "silent", "timed_out", "tx_contained", "rx_contained"),
 )
 
 
 class LinkStates(wiring.Component):
     """Brings the link up, and takes it down with a ``reason``.
 
-    ``running`` is high in DL NOP and DL Up, and ``up`` in DL Up. After a time-out or containment
-    the link stays in DL Idle until ``hold_idle`` has been high. It leaves DL Idle only ``between``
-    two flits.
+    ``running`` is high in DL NOP and DL Up, and ``up`` in DL Up. After an Ack time-out or
+    containment the link stays in DL Idle until ``hold_idle`` has been high. It leaves DL Idle only
+    ``between`` two flits.
     """
 
     fault: Signal
@@ -34,6 +34,7 @@ class LinkStates(wiring.Component):
     between: Signal
     heard: Signal
     restarted: Signal
+    silent: Signal
     timed_out: Signal
     tx_contained: Signal
     rx_contained: Signal
@@ -51,7 +52,7 @@ class LinkStates(wiring.Component):
                 "reason": Out(DownReason),
                 "running": Out(1),
                 "up": Out(1),
-                "events": events("link_downs", "ack_timeouts", "partner_restarts"),
+                "events": events("link_downs", "ack_timeouts", "partner_restarts", "silences"),
             }
         )
 
@@ -67,6 +68,7 @@ class LinkStates(wiring.Component):
             self._enter(m, LinkState.UP)
 
         causes = {  # of several at once, the last is reported
+            DownReason.SILENCE: self.up & self.silent,
             DownReason.PARTNER_RESTART: self.up & self.restarted,
             DownReason.PARTNER_IDLE: self.up & self._partner_idle(m),
             DownReason.DISABLED: self.hold_idle,
@@ -90,6 +92,7 @@ class LinkStates(wiring.Component):
             self.events.link_downs.eq(fell),
             self.events.ack_timeouts.eq(fell & (self.reason == DownReason.ACK_TIMEOUT)),
             self.events.partner_restarts.eq(fell & (self.reason == DownReason.PARTNER_RESTART)),
+            self.events.silences.eq(fell & (self.reason == DownReason.SILENCE)),
         ]
         return m
 

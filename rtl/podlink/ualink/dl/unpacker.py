@@ -18,9 +18,12 @@ from .sectors import fills_half, overruns_half, rotate, shortfall, skew, top_sec
 class Unpacker(wiring.Component):
     """Walks the halves of ``i`` as the packer did, and sends each TL flit once it is whole.
 
+    A TL flit is dropped unless ``online``, and withheld at ``halt``. Both are read 2 cycles after
+    its last half, so that they can follow from the word that went before it.
+
     A TL flit that is said to start where there is no room sets ``malformed``, and nothing more is
-    unpacked until reset. A TL flit is dropped unless ``online``, and withheld at ``halt``. Both are
-    read 2 cycles after its last half, so that they can follow from the word that went before it.
+    unpacked until reset. So does one that is dropped after the channel has been online: only its
+    place in the stream says what a TL flit holds, so the TL would misread all that follow a gap.
 
     Latency: 3 cycles to ``o``, from the half with the flit's last sector, and 1 to ``words``.
     """
@@ -64,7 +67,13 @@ class Unpacker(wiring.Component):
         with m.If(valid & slot.present):
             m.d.sync += started_bits.eq(slot.bits)
         ended = _later(m, ends, 2, reset_less=False)
-        m.d.sync += self.o.valid.eq(ended & self.online & ~self.halt)
+        was_online, gap = Signal(), Signal()
+        m.d.sync += [
+            was_online.eq(was_online | self.online),
+            self.o.valid.eq(ended & self.online & ~self.halt & ~gap),
+        ]
+        with m.If(self.events.drop_offline & was_online):
+            m.d.sync += [gap.eq(1), self.malformed.eq(1)]
         m.d.comb += [
             self.o.p.tuser.eq(_later(m, Mux(whole, slot.bits, started_bits), 3)),
             self.events.rx_tl_flits.eq(self.o.valid),
