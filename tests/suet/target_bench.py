@@ -184,7 +184,7 @@ def bad_frames(bench):
         (patched(9, 0x77), False, ["drop_request_ids"]),
         (patched(11, 0x77), False, ["drop_request_ids"]),
         (patched(5, 0x40), False, ["drop_outside_window"]),
-        (good, False, ["drop_duplicate"]),
+        (patched(1, body[1] | 0x10), False, ["drop_duplicate"]),
     ]
 
 

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..lib.bits import less, named
 from .config import SuetEndpointConfig
 from .records import Connection, Progress, arrival_layout
-from .wire import PSN_BITS, PacketType
+from .wire import NACK_CLOSING, PSN_BITS, PSNS, PacketType
 
 
 class Meaning(data.Struct):
@@ -20,14 +20,20 @@ class Meaning(data.Struct):
     wrong_ids: unsigned(1)
     stale: unsigned(1)  # it is a NACK, or has responses, for a packet that is not in flight
     nacks: unsigned(1)  # a packet in flight
+    closes: unsigned(1)  # and the target will take no more
     shows_gap: unsigned(1)  # an earlier ACK is missing
+    congested: unsigned(1)  # it echoes an ECN mark
+    is_kept: unsigned(1)  # the target keeps it until it is cleared
+    is_sent: unsigned(1)  # the packet that it is for is in flight
+    clears: unsigned(1)  # it is no ACK but a CLEAR, for this end's target
 
 
 class AckReader(wiring.Component):
-    """Reads the ACK or NACK in ``arrival`` or, with ``rode``, the cumulative ACK ``rider``.
+    """Reads what came in the response class on ``arrival`` or, with ``rode``, the ACK ``rider``.
 
     ``progress``, ``next_psn`` and ``connection`` describe its peer. Of a rider's ``meaning``, only
-    ``covered`` and ``covers`` count.
+    ``covered`` and ``covers`` count. The answers that follow a delivery ACK have their request's
+    PSN, and count as an ACK with responses that covers nothing.
 
     Latency: 1 cycle, through which ``arrival`` and ``rode`` must hold.
     """
@@ -56,47 +62,66 @@ class AckReader(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        header, ids, meaning = self.arrival.header, self.connection, self.meaning
-        is_nack, has_responses = header.type == PacketType.NACK, self.arrival.has_chain
+        config, header, ids = self.config, self.arrival.header, self.connection
+        has_offset, is_nack = header.type == PacketType.ACK, header.type == PacketType.NACK
 
         # All four count packets from the oldest in flight.
         reach = Signal(PSN_BITS, reset_less=True)  # to the cumulative ACK
         answered = Signal(PSN_BITS, reset_less=True)  # to the packet that the ACK is for
-        in_flight = Signal.like(meaning.covered, reset_less=True)
-        covered = Signal.like(meaning.covered, reset_less=True)
+        in_flight = Signal.like(self.meaning.covered, reset_less=True)
+        covered = Signal.like(self.meaning.covered, reset_less=True)
         has_our_ids = Signal(reset_less=True)
-        psn = Cat(Mux(self.rode, self.rider, header.psn[:16]), header.psn[16:])
-        cumulative = named(m, (psn - self.progress.oldest)[:PSN_BITS])
+        psn = Mux(is_nack, header.expected, header.psn) if config.retransmit else header.psn
+        psn = Cat(Mux(self.rode, self.rider, psn[:16]), psn[16:])
+        cumulative = named(m, PSNS.distance(self.progress.oldest, psn))
         m.d.sync += [
-            reach.eq(Mux(self.rode, cumulative[: self.config.ack_bits], cumulative)),
-            answered.eq(cumulative + Mux(is_nack, 0, header.offset)),
-            in_flight.eq(self.next_psn - self.progress.oldest),
+            reach.eq(Mux(self.rode, cumulative[: config.ack_bits], cumulative)),
+            answered.eq(cumulative + Mux(has_offset, header.offset, 0)),
+            in_flight.eq(PSNS.distance(self.progress.oldest, self.next_psn)),
             covered.eq(self.progress.covered),
             has_our_ids.eq((header.spdcid == ids.remote_id) & (header.dpdcid == ids.local_id)),
         ]
 
-        bits = len(covered)
+        bits, meaning, has_responses = len(covered), self.meaning, self.arrival.has_chain
         is_news = named(
             m, (reach[bits:] == 0) & less(reach[:bits], in_flight) & ~less(reach[:bits], covered)
         )
         is_sent = named(m, (answered[bits:] == 0) & less(answered[:bits], in_flight))
-        # Where the answered packet lies from the first that is not covered, even by this ACK.
-        offset = header.offset
-        is_next = Mux(is_news, offset == 1, answered[:bits] == covered)
-        is_beyond = Mux(is_news, ~offset[-1] & offset[1:].any(), less(covered, answered[:bits]))
-        is_ack = ~self.rode & has_our_ids & ~is_nack
+        is_ours = ~self.rode & has_our_ids
+        is_ack = is_ours & has_offset
+        code = header.offset[8:]
         m.d.comb += [
-            meaning.answers.eq(is_ack & is_sent & ~is_beyond & has_responses),
             meaning.packets_before.eq(answered),
             meaning.wrong_ids.eq(~has_our_ids),
             meaning.stale.eq(has_our_ids & ~is_sent & (is_nack | has_responses)),
             meaning.nacks.eq(has_our_ids & is_nack & is_sent),
+            meaning.closes.eq(meaning.nacks & (code == NACK_CLOSING)),
+            meaning.congested.eq(has_our_ids & (has_offset | is_nack) & header.flags.ack.congested),
+            meaning.is_sent.eq(is_sent),
+            meaning.clears.eq(is_ours & (header.type == PacketType.CLEAR)),
+            meaning.covered.eq(covered),
+        ]
+        with m.If((is_ack | self.rode) & is_news):
+            m.d.comb += [meaning.covered.eq(reach + 1), meaning.covers.eq(1)]
+
+        if config.acks_delivery:
+            is_oldest = answered[:bits] == 0
+            m.d.comb += [
+                meaning.is_kept.eq(is_ours & has_responses),
+                meaning.answers.eq(meaning.is_kept & is_sent & is_oldest),
+                meaning.shows_gap.eq(meaning.is_kept & is_sent & ~is_oldest),
+            ]
+            return m
+
+        # Where the answered packet lies from the first that is not covered, even by this ACK.
+        offset = header.offset
+        is_next = Mux(is_news, offset == 1, answered[:bits] == covered)
+        is_beyond = Mux(is_news, ~offset[-1] & offset[1:].any(), less(covered, answered[:bits]))
+        m.d.comb += [
+            meaning.is_kept.eq(is_ack & header.flags.ack.please_clear),
+            meaning.answers.eq(is_ack & is_sent & ~is_beyond & has_responses),
             meaning.shows_gap.eq(is_ack & is_sent & is_beyond),
         ]
         with m.If(is_ack & is_sent & is_next & ~has_responses):
             m.d.comb += [meaning.covered.eq(answered + 1), meaning.covers.eq(1)]
-        with m.Elif((is_ack | self.rode) & is_news):
-            m.d.comb += [meaning.covered.eq(reach + 1), meaning.covers.eq(1)]
-        with m.Else():
-            m.d.comb += meaning.covered.eq(covered)
         return m

@@ -8,10 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import at_most, index_bits, less, view
 from ..lib.fifo import Fifo
+from ..lib.relay import relay
 from ..lib.sequence import SequenceSpace
 from ..lib.stream import Stream, fire, forward, register, stalled
 from ..lib.table import Table, lookup_signature, share
-from ..transport.commands import Framing
+from .answerer import queue_reply
 from .config import RESPONSES, SuetEndpointConfig
 from .connections import load_on_restart
 from .records import (
@@ -24,7 +25,7 @@ from .records import (
     reply_layout,
     restart_signature,
 )
-from .wire import PSN_BITS
+from .wire import PSN_BITS, PSNS
 
 RIDES_BEFORE_ACK = 15
 """ACK delays for which riding on requests is enough, before an ACK packet repeats the news."""
@@ -38,7 +39,7 @@ def _has_settled(m: Module, source: Stream, changes: Any) -> Signal:
 
 
 class Acknowledger(wiring.Component):
-    """Sends operational ACKs: a packet is acknowledged once all its commands have run.
+    """Acknowledges a packet once all its commands have run, or with delivery ACKs at once.
 
     - A packet with data or an error to report gets an ACK with a response for every command.
     - The cumulative ACK stays below such a packet until the initiator clears it, or a lost error
@@ -50,7 +51,10 @@ class Acknowledger(wiring.Component):
 
     The first two kinds must keep their order, and go through the response queues on ``push``. A
     purely cumulative ACK is right in any order, and takes the short way, ``urgent``. ``free``
-    returns the slots of replies that are not sent.
+    returns the slots of replies that are not sent. A delivery ACK is always cumulative.
+
+    With retransmission the packer keeps the first two kinds. ``kept`` releases them as requests
+    clear them, and has them sent again for a repeated packet, which also gets the cumulative ACK.
 
     Throughput: 1 reply per cycle and 1 cycle more for each packet, which takes at least 3.
     """
@@ -61,6 +65,7 @@ class Acknowledger(wiring.Component):
     push: Stream
     urgent: Stream
     free: Stream
+    kept: Stream
     receipt: Any
     numbering: Any
     restart: Stream
@@ -75,6 +80,7 @@ class Acknowledger(wiring.Component):
                 "push": Out(packer_config(config).push),
                 "urgent": Out(packer_config(config).urgent),
                 "free": Out(stream.Signature(index_bits(config.response_slots))),
+                "kept": Out(packer_config(config).feedback),
                 "receipt": In(lookup_signature(Receipt, config.peers)),
                 "numbering": Out(lookup_signature(Numbering, config.peers)),
                 "restart": In(restart_signature(config)),
@@ -86,6 +92,8 @@ class Acknowledger(wiring.Component):
         config = self.config
         timer = {"peer": config.peer_bits, "since": 16, "news": 16, "rides": 4}
         ack = {"peer": config.peer_bits, "psn": PSN_BITS, "congested": 1, "retx": 1}
+        if config.hurries_nacks:
+            ack |= {"answer": Answer, "lag": 12, "closes": 1}
         m.submodules.table = table = Table(Receipt, config.peers, readers=3)
         m.submodules.packets = packets = Fifo(
             accepted_layout(config), config.response_slots, latency=2
@@ -116,9 +124,16 @@ class Acknowledger(wiring.Component):
         weighed, timed = _has_settled(m, packet, changes), _has_settled(m, timers.o, changes)
         findings = self._weigh(m, packet.payload, table.read[0].data)
         due, has_ridden = self._time(m, now, timers.o.payload, table.read[1].data)
-        with m.If(~busy & weighed & self.outcome.valid & acks.i.ready):
-            m.d.comb += [self.outcome.ready.eq(1), packet.ready.eq(1)]
-            m.d.sync += [busy.eq(1), peer.eq(packet.p.peer)]
+        has_replies = Signal(init=not config.acks_delivery)
+        if config.hurries_nacks:
+            with m.If(packet.p.nack | packet.p.repeated):
+                m.d.comb += has_replies.eq(0)
+        has_room = acks.i.ready
+        if config.retransmit:
+            has_room = has_room & self._release(m, packet, table.read[0].data)
+        with m.If(~busy & weighed & (self.outcome.valid | ~has_replies) & has_room):
+            m.d.comb += [self.outcome.ready.eq(has_replies), packet.ready.eq(1)]
+            m.d.sync += [busy.eq(has_replies), peer.eq(packet.p.peer)]
             self._decide(m, packet.payload, findings, table, timers.i, acks.i, control, queued)
         with m.Else():
             self._expire(m, timed & due & acks.i.ready, has_ridden, table, timers, acks.i)
@@ -128,6 +143,19 @@ class Acknowledger(wiring.Component):
             with m.If(fire(self.reply) & self.reply.p.ends_packet):
                 m.d.sync += busy.eq(0)
         return m
+
+    def _release(self, m: Module, packet: Stream, old: Any) -> Any:
+        """Drives ``kept`` as ``packet`` is taken. Returns whether it may be."""
+        news: Stream = stream.Signature(self.kept.payload.shape()).create(path=("news",))
+        forward(m, relay(m, news), self.kept)
+        m.d.comb += [
+            news.valid.eq(fire(packet) & ~packet.p.nack & (packet.p.rewinds | (old.lag != 0))),
+            news.p.peer.eq(packet.p.peer),
+            news.p.number.eq(PSNS.distance(packet.p.uncleared, packet.p.psn)),
+            news.p.release.eq(1),
+            news.p.rewind.eq(packet.p.rewinds),
+        ]
+        return news.ready
 
     def _weigh(self, m: Module, packet: Any, old: Any) -> Any:
         """Compares a packet with its connection's row, while its commands still run."""
@@ -168,7 +196,7 @@ class Acknowledger(wiring.Component):
         congested = packet.congested | old.congested
         m.d.comb += [
             table.write.addr.eq(packet.peer),
-            new.executed.eq(packet.psn + 1),
+            new.executed.eq(PSNS.after(packet.psn)),
             new.lag.eq(Mux(held, uncleared + 1, has_news)),
             new.quiet.eq(Mux(held & ~has_news, old.quiet + 1, 0)),
             new.timing.eq(old.timing),
@@ -186,14 +214,22 @@ class Acknowledger(wiring.Component):
             control.lag.eq(new.lag),
             control.congested.eq(congested),
             control.retx.eq(packet.retx),
+            control.closes.eq(packet.closes),
         ]
 
         with m.If(packet.nack):
-            m.d.sync += [
-                queued.eq(1),
-                control.answer.eq(Answer.NACK),
-                control.lag.eq(packet.psn - old.executed),
-            ]
+            lag = Mux(packet.closes, 0, PSNS.distance(old.executed, packet.psn))
+            if self.config.hurries_nacks:
+                m.d.comb += [
+                    ack.valid.eq(1),
+                    ack.p.answer.eq(Answer.NACK),
+                    ack.p.lag.eq(lag),
+                    ack.p.closes.eq(packet.closes),
+                ]
+            else:
+                m.d.sync += [queued.eq(1), control.answer.eq(Answer.NACK), control.lag.eq(lag)]
+        with m.Elif(packet.repeated):
+            m.d.comb += [ack.valid.eq(1), ack.p.psn.eq(old.executed - old.lag - 1)]
         # If not, the connection was reopened while this packet ran, and nobody awaits its ACK.
         with m.Elif(findings.current):
             m.d.comb += table.write.en.eq(1)
@@ -241,12 +277,12 @@ class Acknowledger(wiring.Component):
             self.urgent.valid.eq(acks.valid & ~acks.ready),
             self.urgent.p.peer.eq(acks.p.peer),
             self.urgent.p.cls.eq(RESPONSES),
-            *(response[name].eq(acks.p[name]) for name in ("psn", "congested", "retx")),
+            *(response[name].eq(acks.p[name]) for name, _ in acks.p.shape() if name != "peer"),
         ]
 
     def _dispose(self, m: Module, peer: Signal, control: Any, queued: Signal) -> None:
         """Queues the packet's replies, or frees them. An ACK without responses needs one slot."""
-        reply, command = self.reply.payload, self.push.p.command
+        reply = self.reply.payload
         keep = queued & ((control.answer == Answer.RESPONSES) | reply.ends_packet)
         m.d.comb += [
             self.reply.ready.eq(keep | self.free.ready),
@@ -254,11 +290,6 @@ class Acknowledger(wiring.Component):
             self.free.payload.eq(reply.slot),
             self.push.valid.eq(self.reply.valid & keep),
             self.push.p.peer.eq(peer),
-            self.push.p.slot.eq(reply.slot),
-            command.control.response.eq(control),
-            command.control.response.code.eq(reply.code),
-            command.control.response.log_element.eq(reply.log_element),
-            command.start.eq(reply.start),
-            command.size.eq(reply.size),
-            command.framing.eq(Mux(reply.ends_packet, Framing.ENDS, Framing.JOINED)),
+            self.push.p.command.control.response.eq(control),
         ]
+        queue_reply(m, self.push, self.reply)

@@ -12,9 +12,6 @@ from .wire import FOLDED_BITS, MAX_COMMANDS, MAX_WINDOW
 REQUESTS, RESPONSES = 0, 1
 """The traffic classes. A frame's class is the low bit of its CoS."""
 
-DEFAULT_TIMEOUT = 20_000
-"""Cycles without progress after which a connection fails: 20 us at 1 GHz."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class SuetEndpointConfig(StationConfig):
@@ -26,6 +23,9 @@ class SuetEndpointConfig(StationConfig):
     scheduler: str = "round-robin"  # or "weighted", "oldest-first", or a plugin's name
     request_weight: int = 1  # packets per turn under the weighted scheduler
     response_weight: int = 3  # the same for responses
+    retransmit: bool = False  # go-back-N; without it, a lost packet fails its connection
+    ack: str = "operational"  # an ACK says that a packet has run; "delivery": that it has arrived
+    fence: bool = False  # adds the ports `fence` and `fenced`
     ack_delay: int = 100  # cycles that an ACK waits for a request to ride on
     job: int = 0  # the address space that is sent, and the only one that is served
     request_cos: int = 0  # even; with UFH and UDP it is the DSCP
@@ -42,6 +42,7 @@ class SuetEndpointConfig(StationConfig):
         check_choice(self, "scheduler", SCHEDULERS)
         check_range(self, "request_weight", 1, 255)
         check_range(self, "response_weight", 1, 255)
+        check_choice(self, "ack", ("operational", "delivery"))
         check_range(self, "ack_delay", 1, 4095)
         check_range(self, "job", 0, 255)
         classes = 1 << self.network.bits(self.network.cos)
@@ -55,6 +56,16 @@ class SuetEndpointConfig(StationConfig):
     def folds(self) -> bool:
         """Whether the transport header is folded into the network header, and hides its PSN."""
         return bool(self.network.opaque)
+
+    @property
+    def acks_delivery(self) -> bool:
+        """Whether an ACK says only that a packet has arrived, and its answers follow apart."""
+        return self.ack == "delivery"
+
+    @property
+    def hurries_nacks(self) -> bool:
+        """Whether a NACK may overtake responses. Otherwise it waits behind them, in a slot."""
+        return self.retransmit or self.acks_delivery
 
     @property
     def ack_bits(self) -> int:

@@ -6,8 +6,8 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, unsigned
 from amaranth.lib import data
 
 from ..lib.bits import at_most, low_ones, reverse_bytes, view
-from ..memory.port import ADDRESS_BITS, AtomicOp, Op, Status, has_two_operands
-from .records import Access, Ending, leaves_block
+from ..memory.port import ADDRESS_BITS, AtomicOp, Op, Status, has_two_operands, leaves_block
+from .records import Access, Ending
 from .unpacker import Step, Unpacker
 from .wire import (
     RESPONSE_WITH_DATA,
@@ -173,19 +173,51 @@ class Response(data.Struct):
 
 
 class ResponseUnpacker(Unpacker):
-    """Gives each response with its status on the transaction port."""
+    """Gives each response, or each answer that follows a delivery ACK, with its status."""
 
     entry_shape, entry_words, carry_shape = Response, 1, Ending
 
     def accepts(self, header: Any) -> Any:
-        bare = header.next_header == NextHeader.NONE
-        return (header.type == PacketType.NACK) & bare | (header.type == PacketType.ACK) & (
-            bare | (header.next_header == NextHeader.RESPONSES)
-        )
+        bare_types = [PacketType.ACK, PacketType.NACK] + [PacketType.CLEAR] * self.config.retransmit
+        chain_type, chain = PacketType.ACK, NextHeader.RESPONSES
+        if self.config.acks_delivery:
+            chain_type, chain = PacketType.REQUEST, NextHeader.COMMANDS
+        is_bare = header.type.matches(*bare_types) & (header.next_header == NextHeader.NONE)
+        return is_bare | (header.type == chain_type) & (header.next_header == chain)
 
     def read_entry(self, m: Module, words: Any, first: Any, go: Any) -> tuple[Any, Any]:
         step = view(Step)
         response = view(Response, reset_less=True)
+        read = self._read_answer if self.config.acks_delivery else self._read_response
+        read(m, step, words, go, response)
+        return step, response
+
+    def _read_answer(self, m: Module, step: Any, words: Any, go: Any, response: Any) -> None:
+        """A command word and a full address, and in a second step the code in its extension."""
+        word, more, at_extension = _field(m, CommandWord, words), Signal(), Signal()
+        with m.If(go):
+            m.d.sync += at_extension.eq(step.partial)
+        with m.If(self.verdict.ready):
+            m.d.sync += at_extension.eq(0)
+        with m.If(at_extension):
+            m.d.comb += [
+                step.header_words.eq(1),
+                step.data_bytes.eq(response.length),
+                step.more.eq(more),
+            ]
+            with m.If(go):
+                m.d.sync += response.status.eq(status_of(m, words[:8]))
+        with m.Else():
+            is_answer = (word.opcode == Opcode.VENDOR_FIRST) & ~word.compressed
+            m.d.comb += [
+                step.header_words.eq(3),
+                step.malformed.eq(~is_answer | (word.version != 0)),
+                step.partial.eq(1),
+            ]
+            with m.If(go):
+                m.d.sync += [response.length.eq(word.length), more.eq(word.more)]
+
+    def _read_response(self, m: Module, step: Any, words: Any, go: Any, response: Any) -> None:
         word = _field(m, ResponseWord, words)
         status = status_of(m, word.code)
         m.d.comb += [
@@ -196,4 +228,3 @@ class ResponseUnpacker(Unpacker):
         ]
         with m.If(go):
             m.d.sync += [response.status.eq(status), response.length.eq(step.data_bytes)]
-        return step, response

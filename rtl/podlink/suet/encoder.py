@@ -21,7 +21,8 @@ class Encoder(wiring.Component):
     """Gives the ``header`` of the command or response that came last on ``i``, and its ``words``.
 
     An address is compressed whenever it lies within 2 GiB of the previous one in the packet.
-    For a NACK, the header is the PSN that was expected.
+    For a NACK, the header is the PSN that was expected. After a delivery ACK, a response is a
+    command of its own, whose address names the command that it answers.
 
     Latency: 1 cycle.
     """
@@ -73,6 +74,18 @@ class Encoder(wiring.Component):
                 m.d.sync += word.eq(lagging_psn(response))
             with m.Else():
                 m.d.sync += word.eq(self._response_word(m))
+            if self.config.acks_delivery:
+                # An answer has the shape of an atomic: its extension is where that header is.
+                is_answer = (place.cls != REQUESTS) & (response.answer == Answer.RESPONSES)
+                m.d.sync += full.extension.eq(is_answer)
+                with m.If(is_answer):
+                    m.d.sync += [
+                        is_request.eq(1),
+                        is_atomic.eq(1),
+                        word.eq(self._answer_word(m)),
+                        full.address.eq(Cat(response.index, response.psn)),
+                        atomic.eq(response.code << 24),
+                    ]
 
         with m.Switch(Cat(is_atomic, word.compressed, is_request)):
             with m.Case(0b100):
@@ -102,6 +115,16 @@ class Encoder(wiring.Component):
             word.wait_visible.eq(is_atomic),
             word.job.eq(self.config.job),
             word.length.eq(Mux(is_atomic, self.i.p.size, control.ticket.size)),
+        ]
+        return word
+
+    def _answer_word(self, m: Module) -> Any:
+        word = view(CommandWord)
+        m.d.comb += [
+            word.more.eq(~self.i.p.place.last),
+            word.opcode.eq(Opcode.VENDOR_FIRST),
+            word.job.eq(self.config.job),
+            word.length.eq(self.i.p.size),
         ]
         return word
 

@@ -6,15 +6,18 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.counters import counter_layout, gather
+from ..lib.bits import at_most
+from ..lib.counters import count, counter_layout, gather
 from ..lib.fifo import Fifo
 from ..lib.ram import SHALLOW
 from ..lib.slot_pool import SlotPool
-from ..lib.stream import SkidBuffer, Stream, forward, packets
+from ..lib.stream import SkidBuffer, Stream, fire, forward, packets
 from ..lib.table import share
 from ..memory.port import PEER_BITS, transaction_port
+from ..transport.commands import MAX_RETRIES
 from ..transport.packer import Packer
 from .acknowledger import Acknowledger
+from .answerer import Answerer
 from .collector import Collector
 from .completer import Completer
 from .config import REQUESTS, RESPONSES, SuetEndpointConfig
@@ -22,25 +25,25 @@ from .connections import Connect, Connections
 from .decoders import RequestUnpacker, ResponseUnpacker
 from .encapsulation import Decapsulator, Encapsulator
 from .executor import Executor
+from .fence import Fence
 from .intake import Intake
 from .records import packer_config
+from .recovery import Recovery
 from .sender import Sender
 from .watchdog import Watchdog
+from .wire import MAX_COMMANDS
 
 _COUNTING = (Intake, Packer, Sender, Decapsulator, Executor, Collector, Completer, Connections)
-
-
-def control_members() -> dict[str, wiring.Member]:
-    """The inputs that set an endpoint up. All may be tied to 0."""
-    return {"xpu": In(PEER_BITS), "timeout": In(32), "connect_i": In(stream.Signature(Connect))}
 
 
 class SuetEndpoint(wiring.Component):
     """Carries the transaction port over SUE-T. ``payload_o`` and ``payload_i`` face an ESUN engine.
 
     ``xpu`` is this end's id. ``timeout`` is the cycles without progress that fail a connection, or
-    0 for 20,000. ``connect_i`` reopens one. ``stop`` keeps packets of a class from starting, and
-    ``held`` counts the beats in each class's receive buffer, both for the link's credits.
+    with retransmission bring the first of its ``retries``. ``command_limit`` lowers
+    ``max_commands``. Each of the three has a default, which 0 selects. ``connect_i`` reopens a
+    connection. ``stop`` keeps packets of a class from starting, and ``held`` counts the beats in
+    each class's receive buffer, both for the link's credits.
 
     Reset: ``ready`` rises after ``peers`` cycles, with every connection open at PSN 0.
     No output depends combinationally on an input.
@@ -48,6 +51,8 @@ class SuetEndpoint(wiring.Component):
 
     COUNTERS: ClassVar = {
         **{name: text for part in _COUNTING for name, text in part.COUNTERS.items()},
+        "timeouts": "Time-outs after which requests or kept ACKs were sent again",
+        "answers_abandoned": "Times that a silent initiator's kept ACKs were given up",
         "drop_damaged": "Packets with a bad FCS or CRC, or longer than 8,192 bytes",
         "drop_malformed": "Packets cut short, or with a broken chain of commands or responses",
         "drop_unknown_type": "Packets whose type is unknown, or does not belong in their class",
@@ -59,6 +64,10 @@ class SuetEndpoint(wiring.Component):
     rsp_i: Stream
     xpu: Signal
     timeout: Signal
+    retries: Signal
+    command_limit: Signal
+    fence: Signal
+    fenced: Signal
     connect_i: Stream
     payload_o: Stream
     stop: Signal
@@ -72,7 +81,12 @@ class SuetEndpoint(wiring.Component):
         super().__init__(
             {
                 **transaction_port(config.width),
-                **control_members(),
+                "xpu": In(PEER_BITS),
+                "timeout": In(32),
+                "retries": In(range(MAX_RETRIES + 1)),
+                "command_limit": In(range(MAX_COMMANDS + 1)),
+                "connect_i": In(stream.Signature(Connect)),
+                **({"fence": In(1), "fenced": Out(1)} if config.fence else {}),
                 "payload_o": Out(packets(config.width, header=config.network.record, cls=1)),
                 "stop": In(2),
                 "payload_i": In(packets(config.width, header=config.network.record)),
@@ -98,7 +112,10 @@ class SuetEndpoint(wiring.Component):
             encapsulator.stop.eq(self.stop),
             self.ready.eq(packer.ready),
         ]
-        gather(m, self.counters, packer, sender)
+        with m.If(at_most(self.command_limit, config.max_commands)):
+            m.d.comb += packer.command_limit.eq(self.command_limit)
+        m.d.comb += self.counters.empty_picks.eq(packer.counters.empty_picks)
+        gather(m, self.counters, sender)
 
         requests, responses = self._receiver(m)
         completer, gives_up = self._initiator(m, packer, sender, responses)
@@ -109,15 +126,21 @@ class SuetEndpoint(wiring.Component):
 
         # The completer restarts first: it must end what is in flight under the old numbers.
         readers = (sender, executor, completer)
-        parts = (completer, sender, executor, acknowledger)
+        restarts = [part.restart for part in (completer, sender, executor, acknowledger)]
+        if config.retransmit:
+            restarts += self._retransmit(m, packer, completer, executor, acknowledger)
+        else:
+            forward(m, acknowledger.urgent, packer.urgent)
+            forward(m, completer.done, packer.done[REQUESTS])
+            m.d.comb += completer.report.ready.eq(1)
         m.submodules.connections = connections = Connections(
-            config, readers=len(readers), parts=len(parts)
+            config, readers=len(readers), parts=len(restarts)
         )
         forward(m, self.connect_i, connections.connect_i)
         for lookup, reader in zip(connections.lookup, readers, strict=True):
             share(m, lookup, reader.connection)
-        for restart, part in zip(connections.restart, parts, strict=True):
-            forward(m, restart, part.restart)
+        for source, sink in zip(connections.restart, restarts, strict=True):
+            forward(m, source, sink)
 
         # Once the watchdog gives up, requests pass the packer to be withheld and fail.
         stop = Signal.like(self.stop)
@@ -170,7 +193,17 @@ class SuetEndpoint(wiring.Component):
         m.submodules.intake = intake = Intake(self.config)
         m.submodules.completer = completer = Completer(self.config)
         m.submodules.watchdog = watchdog = Watchdog(self.config)
-        forward(m, self.req_i, intake.i)
+        requests = self.req_i
+        if self.config.fence:
+            m.submodules.fence = fence = Fence(self.config)
+            forward(m, requests, fence.i)
+            m.d.comb += [
+                fence.fence.eq(self.fence),
+                fence.answered.eq(fire(self.rsp_o) & self.rsp_o.p.last),
+                self.fenced.eq(fence.fenced),
+            ]
+            requests = fence.o
+        forward(m, requests, intake.i)
         wiring.connect(m, intake.store, packer.store[REQUESTS])
         forward(m, intake.push, packer.push[REQUESTS])
         forward(m, intake.refused, completer.refused)
@@ -181,14 +214,18 @@ class SuetEndpoint(wiring.Component):
         forward(m, responses.o, completer.i)
         forward(m, completer.fetch, responses.fetch)
         forward(m, responses.fetched, completer.fetched)
-        forward(m, completer.free, intake.free)
-        forward(m, completer.done, packer.done[REQUESTS])
+        if self.config.retransmit:
+            forward(m, packer.free[REQUESTS], intake.free)
+            m.d.comb += watchdog.resending.eq(packer.resending[REQUESTS])
+        else:
+            forward(m, completer.free, intake.free)
         forward(m, completer.o, self.rsp_o)
         share(m, completer.progress, sender.progress)
         share(m, sender.numbering[0], completer.numbering)
         m.d.comb += [
             intake.enable.eq(packer.ready),
             watchdog.timeout.eq(self.timeout),
+            watchdog.retries.eq(self.retries),
             watchdog.queued.eq(intake.push.valid),
             watchdog.sent.eq(sender.sent.valid),
             watchdog.stopped.eq(self.stop[REQUESTS]),
@@ -215,22 +252,71 @@ class SuetEndpoint(wiring.Component):
         forward(m, requests.fetched, executor.fetched)
         forward(m, executor.o, self.req_o)
         forward(m, executor.reply, collector.expected)
-        forward(m, executor.accepted, acknowledger.accepted)
         forward(m, self.rsp_i, collector.i)
         wiring.connect(m, collector.store, packer.store[RESPONSES])
-        forward(m, collector.o, acknowledger.reply)
-        forward(m, collector.outcome, acknowledger.outcome)
-        forward(m, acknowledger.push, packer.push[RESPONSES])
-        forward(m, acknowledger.urgent, packer.urgent)
+        forward(m, executor.accepted, acknowledger.accepted)
+        replier: Any = acknowledger
+        if self.config.acks_delivery:
+            m.submodules.answerer = replier = Answerer(self.config)
+            forward(m, executor.accepted, replier.accepted)
+            m.d.comb += executor.accepted.ready.eq(
+                replier.accepted.ready & acknowledger.accepted.ready
+            )
+        forward(m, collector.o, replier.reply)
+        forward(m, collector.outcome, replier.outcome)
+        forward(m, replier.push, packer.push[RESPONSES])
         share(m, acknowledger.receipt, sender.receipt)
         share(m, sender.numbering[1], acknowledger.numbering)
+        sent = packer.free[RESPONSES] if self.config.retransmit else sender.free
         m.d.comb += [
-            # The sender cannot wait to return a slot; the acknowledger can.
-            pool.give.valid.eq(sender.free.valid | acknowledger.free.valid),
-            pool.give.payload.eq(
-                Mux(sender.free.valid, sender.free.payload, acknowledger.free.payload)
-            ),
-            acknowledger.free.ready.eq(~sender.free.valid),
+            # A slot that has been sent cannot wait to be returned; the acknowledger's can.
+            pool.give.valid.eq(sent.valid | acknowledger.free.valid),
+            pool.give.payload.eq(Mux(sent.valid, sent.payload, acknowledger.free.payload)),
+            acknowledger.free.ready.eq(~sent.valid),
         ]
         gather(m, self.counters, executor, collector)
         return executor, acknowledger
+
+    def _retransmit(
+        self,
+        m: Module,
+        packer: Packer,
+        completer: Completer,
+        executor: Executor,
+        acknowledger: Acknowledger,
+    ) -> list[Stream]:
+        """Tells the packer what to free and to resend. Returns its part in a restart."""
+        m.submodules.recovery = recovery = Recovery(self.config)
+        wiring.connect(m, completer.report, recovery.report)
+        forward(m, recovery.requests, packer.feedback[REQUESTS])
+        forward(m, packer.expired[REQUESTS], completer.expired)
+        _either(m, recovery.responses, acknowledger.kept, packer.feedback[RESPONSES])
+        _either(m, recovery.urgent, acknowledger.urgent, packer.urgent)
+        count(m, self.counters.answers_abandoned, packer.expired[RESPONSES].valid)
+
+        # A dead initiator's kept ACKs must give way before those who wait for its slots give up.
+        retries = Mux(self.retries == 0, MAX_RETRIES, self.retries)
+        fewer = Mux(retries == 1, 1, retries >> 1)
+        m.d.sync += packer.retries[RESPONSES].eq(Mux(executor.slot.valid, retries, fewer))
+        m.d.comb += [
+            packer.retries[REQUESTS].eq(self.retries),
+            packer.timeout.eq(self.timeout),
+            packer.expired[RESPONSES].ready.eq(1),
+            completer.done.ready.eq(1),
+            self.counters.timeouts.eq(packer.counters.timeouts),
+        ]
+        return list(packer.restart)
+
+
+def _either(m: Module, first: Stream, second: Stream, sink: Stream) -> None:
+    """Two sources take turns at a ``sink`` that reads its payload only as it takes it."""
+    was_first = Signal()
+    is_first = first.valid & ~(second.valid & was_first)
+    with m.If(fire(sink)):
+        m.d.sync += was_first.eq(is_first)
+    m.d.comb += [
+        sink.valid.eq(first.valid | second.valid),
+        sink.payload.eq(Mux(is_first, first.payload, second.payload)),
+        first.ready.eq(sink.ready & is_first),
+        second.ready.eq(sink.ready & ~is_first),
+    ]

@@ -1,20 +1,19 @@
-"""Accepts request packets in sequence, and presents their commands to the memory."""
+"""Presents the commands of each accepted packet to the memory."""
 
 from typing import Any, ClassVar
 
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..lib.bits import at_most, index_bits
-from ..lib.counters import count_events, counter_layout, event_flags
+from ..lib.counters import count, counter_layout, gather
 from ..lib.relay import relay
 from ..lib.stream import Stream, fire, forward
-from ..lib.table import Table, lookup_signature
+from ..lib.table import lookup_signature, share
 from ..memory.port import Op, request_layout
 from ..transport.packet_store import fetch_signature, fetched_signature
 from .config import SuetEndpointConfig
-from .connections import load_on_restart
 from .decoders import RequestUnpacker
 from .records import (
     Access,
@@ -25,24 +24,23 @@ from .records import (
     restart_signature,
     rider_signature,
 )
-from .wire import MAX_WINDOW, PSN_BITS, Code
+from .sequencer import Sequencer
+from .wire import Code
 
 
 class Executor(wiring.Component):
-    """Runs the packet with the expected PSN, and drops any other. The first gap earns a NACK.
+    """Runs each packet that its :class:`Sequencer` accepts, and drops any other.
 
     Each command takes a response ``slot``, whose number is its tag on ``o``, and is announced on
     ``reply``. Unless it has a code already, a ``fetch`` of its data takes it to the memory.
+    A NACK that may not overtake responses takes a slot too, with one empty reply.
 
     Latency: 3 cycles from ``arrival`` to ``fetch``; ``o`` is combinational in ``fetched``.
     Throughput: 1 command in 2 cycles, and 2 cycles more for each packet.
     """
 
     COUNTERS: ClassVar = {
-        "drop_request_ids": "Requests whose connection ids are not those of their source",
-        "drop_out_of_order": "Requests that came after a gap in the sequence",
-        "drop_duplicate": "Requests whose PSN has been accepted before",
-        "drop_outside_window": "Requests whose PSN is far from the expected one",
+        **Sequencer.COUNTERS,
         "commands_refused": "Commands answered with an error, without asking the memory",
     }
 
@@ -61,7 +59,6 @@ class Executor(wiring.Component):
 
     def __init__(self, config: SuetEndpointConfig) -> None:
         self.config = config
-        self._events = event_flags(self.COUNTERS)
         super().__init__(
             {
                 "arrival": In(stream.Signature(arrival_layout(config))),
@@ -81,64 +78,42 @@ class Executor(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        count_events(m, self.counters, self._events)
-        row = data.StructLayout({"expected": PSN_BITS, "nacked": 1})
-        m.submodules.table = table = Table(row, self.config.peers)
-        header, state, ids = self.arrival.p.header, table.read[0].data, self.connection.data
-        for lookup in (table.read[0], table.write, self.connection):
-            m.d.comb += lookup.addr.eq(self.arrival.p.peer)
+        m.submodules.sequencer = sequencer = Sequencer(self.config)
+        for source, sink in (
+            (self.arrival, sequencer.arrival),
+            (self.restart, sequencer.restart),
+            (sequencer.accepted, self.accepted),
+            (sequencer.rider, self.rider),
+        ):
+            forward(m, source, sink)
+        share(m, self.connection, sequencer.connection)
+        gather(m, self.counters, sequencer)
+        refused = Signal()
+        m.d.sync += refused.eq(0)
+        count(m, self.counters.commands_refused, refused)
 
-        # The packet on `arrival` is checked in one cycle, and announced in the next.
-        checks, accepts, rejects = Signal(), Signal(), Signal()
-        in_doubt = Signal()  # the row is about to be written
-        known, is_early, is_late = Signal(), Signal(), Signal()
-        ahead = Signal(PSN_BITS, reset_less=True)
         peer = Signal.like(self.arrival.p.peer, reset_less=True)
-        has_our_ids = (header.spdcid == ids.remote_id) & (
-            header.flags.request.syn | (header.dpdcid == ids.local_id)
-        )
-        is_next = has_our_ids & (header.psn == state.expected)
-        m.d.sync += [
-            accepts.eq(checks & is_next),
-            is_early.eq(at_most(ahead, MAX_WINDOW)),
-            is_late.eq(at_most(~ahead, MAX_WINDOW - 1)),
-            known.eq(has_our_ids),
-            ahead.eq(header.psn - state.expected),
-        ]
-        m.d.comb += self.arrival.ready.eq(accepts | rejects)
-        load_on_restart(
-            m, self.restart, table, unless=checks | in_doubt | rejects, expected=self.restart.p.psn
-        )
-        self._announce(m, table, accepts)
         fetch: Stream = stream.Signature(self.fetch.payload.shape()).create()
         forward(m, relay(m, fetch), self.fetch)
         self._present(m, fetch, peer)
         packet_ends = fire(self.i) & self.i.p.ends_packet
 
         with m.FSM():
-            with m.State("LOOK_UP"), m.If(self.arrival.valid & table.ready):
-                m.next = "CHECK"
-
-            with m.State("CHECK"), m.If(self.accepted.ready & self.rider.ready):
-                m.d.comb += checks.eq(1)
+            with m.State("WAIT"):
+                m.d.comb += sequencer.enable.eq(1)
                 m.d.sync += peer.eq(self.arrival.p.peer)
-                with m.If(is_next):
+                with m.If(sequencer.runs):
                     m.next = "RUN"
-                with m.Else():
-                    m.next = "MEASURE"
+                with m.If(sequencer.drops):
+                    m.next = "DROP"
+                if not self.config.hurries_nacks:
+                    with m.If(sequencer.drops & self.accepted.valid):
+                        m.next = "NACK"
 
             with m.State("RUN"):
-                self._run(m, fetch)
+                self._run(m, fetch, refused)
                 with m.If(packet_ends):
-                    m.next = "LOOK_UP"
-
-            with m.State("MEASURE"):
-                m.d.comb += in_doubt.eq(1)
-                m.next = "REJECT"
-
-            with m.State("REJECT"):
-                m.d.comb += rejects.eq(1)
-                self._reject(m, table, known, is_early, is_late)
+                    m.next = "WAIT"
 
             with m.State("NACK"):
                 m.d.comb += [
@@ -153,47 +128,10 @@ class Executor(wiring.Component):
             with m.State("DROP"):
                 m.d.comb += self.i.ready.eq(1)
                 with m.If(packet_ends):
-                    m.next = "LOOK_UP"
+                    m.next = "WAIT"
         return m
 
-    def _announce(self, m: Module, table: Table, accepts: Signal) -> None:
-        header = self.arrival.p.header
-        flags = header.flags.request
-        uncleared = (~header.offset).as_unsigned()  # -clear_offset - 1
-        m.d.comb += [
-            self.accepted.valid.eq(accepts),
-            self.accepted.p.peer.eq(self.arrival.p.peer),
-            self.accepted.p.psn.eq(header.psn),
-            self.accepted.p.uncleared.eq(
-                Mux(header.has_clear & at_most(uncleared, MAX_WINDOW), uncleared, MAX_WINDOW)
-            ),
-            self.accepted.p.ack_wanted.eq(flags.ack_wanted | flags.retx),
-            self.accepted.p.retx.eq(flags.retx),
-            self.accepted.p.congested.eq(self.arrival.p.congested),
-            self.accepted.p.nack.eq(~accepts),
-            self.rider.valid.eq(accepts & flags.has_ack),
-            self.rider.p.peer.eq(self.arrival.p.peer),
-            self.rider.p.psn.eq(header.rev_cack),
-            table.write.en.eq(self.accepted.valid),
-            table.write.data.expected.eq(table.read[0].data.expected + accepts),
-            table.write.data.nacked.eq(~accepts),
-        ]
-
-    def _reject(self, m: Module, table: Table, known: Any, is_early: Any, is_late: Any) -> None:
-        m.next = "DROP"
-        with m.If(~known):
-            m.d.comb += self._events.drop_request_ids.eq(1)
-        with m.Elif(is_late):
-            m.d.comb += self._events.drop_duplicate.eq(1)
-        with m.Elif(~is_early):
-            m.d.comb += self._events.drop_outside_window.eq(1)
-        with m.Else():
-            m.d.comb += self._events.drop_out_of_order.eq(1)
-            with m.If(~table.read[0].data.nacked):
-                m.d.comb += self.accepted.valid.eq(1)
-                m.next = "NACK"
-
-    def _run(self, m: Module, fetch: Stream) -> None:
+    def _run(self, m: Module, fetch: Stream, refused: Signal) -> None:
         command = self.i.p.entry
         can_go = self.i.valid & self.slot.valid & self.reply.ready
         m.d.comb += [
@@ -201,8 +139,7 @@ class Executor(wiring.Component):
             self.i.ready.eq(can_go & ((command.code != 0) | fetch.ready & ~fetch.p.carry.more)),
             self.reply.valid.eq(self.i.ready),
         ]
-        refuses = self.i.ready & ~at_most(command.code, Code.OK)
-        m.d.comb += self._events.commands_refused.eq(refuses)
+        m.d.sync += refused.eq(self.i.ready & ~at_most(command.code, Code.OK))
 
     def _present(self, m: Module, fetches: Stream, peer: Signal) -> None:
         """The command as a reply, as a fetch and, once that is answered, as a request."""

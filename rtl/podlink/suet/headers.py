@@ -13,6 +13,7 @@ from .config import SuetEndpointConfig
 from .wire import (
     FOLDED_BITS,
     HEADER_BYTES,
+    NACK_CLOSING,
     NACK_OUT_OF_ORDER,
     PSN_BITS,
     Flags,
@@ -122,7 +123,11 @@ def to_wire(m: Module, config: SuetEndpointConfig, header: Any) -> Any:
             ack.offset.eq(header.offset),
         ]
         with m.If(header.type == PacketType.NACK):
-            m.d.comb += [wire.psn.eq(header.expected - 1), ack.offset.eq(1)]
+            m.d.comb += [
+                wire.psn.eq(header.expected - 1),
+                ack.offset.eq(1),
+                ack.flags.ack.please_close.eq(header.offset[8:] == NACK_CLOSING),
+            ]
     return wire
 
 
@@ -159,10 +164,11 @@ def from_wire(m: Module, config: SuetEndpointConfig, packet: Value, origin: Any)
             header.psn.eq(state),
         ]
     with m.Else():
+        code = Mux(ack.flags.ack.please_close, NACK_CLOSING, NACK_OUT_OF_ORDER)
         m.d.comb += [
             header.flags.eq(ack.flags),
             header.dpdcid.eq(Cat(ack.dpdcid_low, ack.dpdcid_high)),
-            header.offset.eq(Mux(is_nack, NACK_OUT_OF_ORDER << 8, ack.offset)),
+            header.offset.eq(Mux(is_nack, code << 8, ack.offset)),
             header.psn.eq(Mux(is_nack, header.expected, word)),
         ]
     return header

@@ -23,9 +23,9 @@ from ..lib.ram import SHALLOW
 from ..lib.relay import relay
 from ..lib.slot_pool import SlotPool
 from ..lib.stream import SkidBuffer, Stream, fire, first_beat, forward
-from ..memory.port import AtomicOp, Op, Status, has_two_operands, request_layout
+from ..memory.port import Op, Status, has_two_operands, is_invalid, request_layout
 from .config import SuetEndpointConfig
-from .records import Ticket, Verdict, leaves_block, packer_config
+from .records import Ticket, Verdict, packer_config
 from .wire import TWO_OPERAND_BYTES, Opcode
 
 
@@ -172,14 +172,8 @@ class Intake(wiring.Component):
             checked.i.p.has_holes.eq((request.strobe & past_a_run).any()),
         ]
 
-        bad_size = (request.size == 0) | leaves_block(request.address, request.size)
-        bad_atomic = (
-            ~request.size.matches(1, 2, 4, 8)
-            | (request.address[:3] & (request.size[:4] - 1)[:3]).any()
-            | ~at_most(request.atomic.as_value(), AtomicOp.MASKED_SWAP.value)
-            | request.last & first & has_two_operands(request.atomic)
-        )
-        with m.If(bad_size | _is_atomic(request) & bad_atomic):
+        lacks_operand = request.last & first & has_two_operands(request.atomic)
+        with m.If(is_invalid(request) | _is_atomic(request) & lacks_operand):
             m.d.comb += checked.i.p.refusal.eq(Status.INVALID)
         with m.Elif(~at_most(request.peer, self.config.peers - 1)):
             m.d.comb += checked.i.p.refusal.eq(Status.UNDELIVERABLE)

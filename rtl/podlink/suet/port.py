@@ -16,6 +16,7 @@ class SuetPortConfig(PortConfig, SuetEndpointConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         needed = largest_frame_bytes(self, self.max_commands)
+        needed += 4 * self.max_commands * self.acks_delivery  # an answer has an extension
         if needed > self.max_frame_bytes:
             raise ValueError(
                 f"max_frame_bytes must be at least {needed} for max_commands = "

@@ -5,16 +5,11 @@ from typing import Any
 from amaranth.hdl import Value, unsigned
 from amaranth.lib import data, enum, stream
 
-from ..lib.bits import at_most, index_bits
-from ..memory.port import ADDRESS_BITS, BLOCK_BYTES, PEER_BITS, TAG_BITS, AtomicOp, Op, Status
-from ..transport.commands import PackerConfig
+from ..lib.bits import index_bits
+from ..memory.port import ADDRESS_BITS, PEER_BITS, TAG_BITS, AtomicOp, Op, Status
+from ..transport.commands import Hold, PackerConfig
 from .config import SuetEndpointConfig
-from .wire import ID_BITS, PSN_BITS, PacketHeader
-
-
-def leaves_block(address: Value, size: Value) -> Value:
-    """Whether ``size`` bytes from ``address`` go past the end of its block."""
-    return ~at_most(address[:8] + size[:9], BLOCK_BYTES) | (size >> 9 != 0)
+from .wire import ID_BITS, PSN_BITS, PSNS, PacketHeader
 
 
 class Ticket(data.Struct):
@@ -54,11 +49,14 @@ class ResponseControl(data.Struct):
     retx: unsigned(1)
     code: unsigned(6)
     log_element: unsigned(2)
+    index: unsigned(4)  # of the command that it answers
+    closes: unsigned(1)  # a NACK that ends the connection
+    clears: unsigned(1)  # not a bare ACK, but a CLEAR
 
 
 def lagging_psn(response: Any) -> Value:
     """The cumulative ACK of a :class:`ResponseControl`, or the PSN that its NACK expects."""
-    return (response.psn - response.lag)[:PSN_BITS]
+    return PSNS.distance(response.lag, response.psn)
 
 
 class Control(data.Union):
@@ -66,7 +64,12 @@ class Control(data.Union):
     response: ResponseControl
 
 
+def _answered_psn(control: Any) -> Value:
+    return control.response.psn
+
+
 def packer_config(config: SuetEndpointConfig) -> PackerConfig:
+    """With retransmission, requests are held until they complete, and responses until cleared."""
     return PackerConfig(
         width=config.width,
         peers=config.peers,
@@ -77,6 +80,8 @@ def packer_config(config: SuetEndpointConfig) -> PackerConfig:
         windows=(config.window_packets, 0),
         scheduler=config.scheduler,
         half_rate=not config.merges_headers,
+        holds=(Hold(), Hold(label=_answered_psn, discards=True)) if config.retransmit else (),
+        number_bits=PSN_BITS,
     )
 
 
@@ -160,11 +165,6 @@ def arrival_layout(config: SuetEndpointConfig) -> data.StructLayout:
     )
 
 
-def peer_signature(config: SuetEndpointConfig) -> stream.Signature:
-    """An event that only names a peer."""
-    return stream.Signature(data.StructLayout({"peer": config.peer_bits}))
-
-
 def rider_signature(config: SuetEndpointConfig) -> stream.Signature:
     """A cumulative ACK that rode on a request: the low bits of the PSN."""
     return stream.Signature(data.StructLayout({"peer": config.peer_bits, "psn": 16}))
@@ -176,7 +176,7 @@ def restart_signature(config: SuetEndpointConfig) -> stream.Signature:
 
 
 def accepted_layout(config: SuetEndpointConfig) -> data.StructLayout:
-    """A request packet that the target will answer."""
+    """A request packet that the target will run or answer."""
     return data.StructLayout(
         {
             "peer": config.peer_bits,
@@ -185,7 +185,10 @@ def accepted_layout(config: SuetEndpointConfig) -> data.StructLayout:
             "ack_wanted": 1,
             "retx": 1,
             "congested": 1,
-            "nack": 1,  # it came out of order, and stands for its NACK with one empty reply
+            "nack": 1,  # it does not run, and gets a NACK,
+            "closes": 1,  # which ends the connection
+            "repeated": 1,  # it has run before,
+            "rewinds": 1,  # and the responses that are kept for its peer must go again
         }
     )
 

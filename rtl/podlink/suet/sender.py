@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,6 +10,7 @@ from ..lib.bits import index_bits
 from ..lib.counters import count_events, counter_layout, event_flags
 from ..lib.stream import Stream, fire, forward, packets
 from ..lib.table import Table, lookup_signature, share
+from ..transport.rounds import peer_signature
 from .composer import Composer
 from .config import REQUESTS, SuetEndpointConfig
 from .connections import load_on_restart
@@ -22,11 +23,18 @@ from .records import (
     Receipt,
     lagging_psn,
     packer_config,
-    peer_signature,
     restart_signature,
     sent_signature,
 )
-from .wire import NACK_OUT_OF_ORDER, NextHeader, PacketType
+from .wire import (
+    MAX_WINDOW,
+    NACK_CLOSING,
+    NACK_OUT_OF_ORDER,
+    NEAR_PSNS,
+    PSNS,
+    NextHeader,
+    PacketType,
+)
 
 
 class Sender(wiring.Component):
@@ -37,14 +45,20 @@ class Sender(wiring.Component):
     like any other but not sent: so all transactions end in one place, the completer. ``withheld``
     tells it, without waiting for ``ready``; the watchdog's next round makes up for lost news.
 
+    A packet that goes again keeps its PSN, and is not reported. It is left out if it has completed
+    in the meantime or, with delivery ACKs, arrived. Kept responses get their slots back elsewhere.
+
     Latency and throughput are those of the :class:`Composer`.
     """
 
     COUNTERS: ClassVar = {
         "requests_sent": "Request packets sent",
         "acks_ridden": "Request packets that carried a cumulative ACK",
-        "acks_sent": "ACK packets sent, with or without responses",
+        "acks_sent": "ACK packets sent, with or without responses, and packets of answers",
         "nacks_sent": "NACK packets sent",
+        "clears_sent": "CLEAR packets sent",
+        "retransmits": "Request packets sent again",
+        "answers_resent": "Kept ACKs, or packets of answers, sent again",
     }
 
     i: Stream
@@ -72,7 +86,7 @@ class Sender(wiring.Component):
                 "next_peer": In(config.peer_bits),
                 "o": Out(packets(config.width, sideband=route_layout(config))),
                 "sent": Out(sent_signature(config)),
-                "withheld": Out(peer_signature(config)),
+                "withheld": Out(peer_signature(config.peers)),
                 "gives_up": In(1),
                 "free": Out(stream.Signature(index_bits(config.response_slots), always_ready=True)),
                 "connection": Out(lookup_signature(Connection, config.peers)),
@@ -101,12 +115,20 @@ class Sender(wiring.Component):
         starts = place.first & beat.head
         is_request = place.cls == REQUESTS
 
-        withholding = Signal(reset_less=True)
-        withhold = Mux(
-            starts, is_request & (self.progress.data.failed | self.gives_up), withholding
-        )
-        with m.If(fire(self.i)):
-            m.d.sync += withholding.eq(withhold)
+        def for_packet(value: Any) -> Any:
+            """``value`` as it was with the packet's first beat."""
+            earlier = Signal(reset_less=True)
+            with m.If(fire(self.i) & starts):
+                m.d.sync += earlier.eq(value)
+            return Mux(starts, value, earlier)
+
+        progress = self.progress.data
+        withhold = fails = for_packet(is_request & (progress.failed | self.gives_up))
+        if self.config.retransmit:
+            needed = progress.oldest + (progress.covered if self.config.acks_delivery else 0)
+            withhold |= for_packet(
+                is_request & place.again & NEAR_PSNS.precedes(place.number, needed)
+            )
 
         part, ids = composer.i.payload, self.connection.data
         m.d.comb += [
@@ -124,9 +146,9 @@ class Sender(wiring.Component):
         self._answer_header(m, part.header, begins & ~is_request)
 
         finished = fire(self.i) & beat.tail
-        m.d.comb += self.sent.valid.eq(finished & is_request)
+        m.d.comb += self.sent.valid.eq(finished & is_request & ~self._again)
         m.d.sync += [
-            self.withheld.valid.eq(self.sent.valid & place.last & withhold),
+            self.withheld.valid.eq(finished & place.last & fails),
             self.withheld.p.peer.eq(place.peer),
             self.free.valid.eq(finished & ~is_request & place.has_slot),
             self.free.payload.eq(place.slot),
@@ -134,52 +156,76 @@ class Sender(wiring.Component):
         self._describe_sent(m)
         return m
 
+    @property
+    def _again(self) -> Any:
+        return self.i.p.place.again if self.config.retransmit else Const(0)
+
     def _request_header(
         self, m: Module, header: Any, table: Table, begins: Any, withhold: Any
     ) -> None:
         """The offset field carries the reverse ACK if there is news of it, and else the CLEAR."""
         numbering, receipt = table.read[0].data, self.receipt.data
         executed = receipt.executed[:16]
-        rides = receipt.owed & ~receipt.congested & (numbering.told != executed)
-        clear = self.progress.data.oldest + ~numbering.next_psn  # their difference, less 1
+        rides = receipt.owed & ~receipt.congested & (numbering.told != executed) & ~self._again
+        psn = self.i.p.place.number if self.config.retransmit else numbering.next_psn
+        clear = self.progress.data.oldest + ~psn  # their difference, less 1
         with m.If(self.i.p.place.cls == REQUESTS):
             m.d.comb += [
                 header.type.eq(PacketType.REQUEST),
                 header.next_header.eq(NextHeader.COMMANDS),
                 header.flags.request.ack_wanted.eq(self.i.p.place.drains),
                 header.flags.request.has_ack.eq(rides),
+                header.flags.request.retx.eq(self._again),
                 header.offset.eq(clear),
                 header.rev_cack.eq(executed - 1 - (receipt.lag if self.config.folds else 0)),
-                header.psn.eq(numbering.next_psn),
+                header.psn.eq(psn),
             ]
         # Unless it rides, the news is either old, or not for a request to tell.
         tells = receipt.owed & ~receipt.congested & ~withhold
         m.d.comb += [
-            table.write.en.eq(begins),
+            table.write.en.eq(begins & ~self._again),
             table.write.addr.eq(self.i.p.place.peer),
-            table.write.data.next_psn.eq(numbering.next_psn + 1),
+            table.write.data.next_psn.eq(PSNS.after(numbering.next_psn)),
             table.write.data.told.eq(Mux(tells, executed, numbering.told)),
+            self._events.requests_sent.eq(begins & ~withhold),
+            self._events.retransmits.eq(begins & ~withhold & self._again),
+            self._events.acks_ridden.eq(begins & ~withhold & rides),
         ]
-        m.d.comb += self._events.requests_sent.eq(begins & ~withhold)
-        m.d.comb += self._events.acks_ridden.eq(begins & ~withhold & rides)
 
     def _answer_header(self, m: Module, header: Any, begins: Any) -> None:
         response = self.i.p.control.response
         is_nack = response.answer == Answer.NACK
         has_responses = response.answer == Answer.RESPONSES
-        m.d.comb += self._events.nacks_sent.eq(begins & is_nack)
-        m.d.comb += self._events.acks_sent.eq(begins & ~is_nack)
+        is_kept = has_responses | self.i.p.place.has_slot & self.config.retransmit
+        is_clear = response.clears & self.config.retransmit
+        code = Mux(response.closes, NACK_CLOSING, NACK_OUT_OF_ORDER)
+        m.d.comb += [
+            self._events.nacks_sent.eq(begins & is_nack),
+            self._events.clears_sent.eq(begins & is_clear),
+            self._events.acks_sent.eq(begins & ~is_nack & ~is_clear),
+            self._events.answers_resent.eq(begins & self._again),
+        ]
         with m.If(self.i.p.place.cls != REQUESTS):
             m.d.comb += [
                 header.type.eq(Mux(is_nack, PacketType.NACK, PacketType.ACK)),
                 header.next_header.eq(Mux(has_responses, NextHeader.RESPONSES, 0)),
-                header.flags.ack.please_clear.eq(has_responses),
+                header.flags.ack.please_clear.eq(is_kept),
                 header.flags.ack.congested.eq(response.congested),
                 header.flags.ack.retx.eq(response.retx),
-                header.offset.eq(Mux(is_nack, NACK_OUT_OF_ORDER << 8, response.lag)),
+                header.offset.eq(Mux(is_nack, code << 8, response.lag)),
                 header.psn.eq(Mux(is_nack, response.psn, lagging_psn(response))),
                 header.expected.eq(lagging_psn(response)),
             ]
+            with m.If(is_clear):
+                m.d.comb += [header.type.eq(PacketType.CLEAR), header.offset.eq(0)]
+            with m.If(has_responses & self.config.acks_delivery):
+                m.d.comb += [
+                    header.type.eq(PacketType.REQUEST),
+                    header.next_header.eq(NextHeader.COMMANDS),
+                    header.flags.eq(0),
+                    header.flags.request.retx.eq(self._again),
+                    header.offset.eq(-MAX_WINDOW - 1),  # it clears nothing
+                ]
 
     def _describe_sent(self, m: Module) -> None:
         place, control = self.i.p.place, self.i.p.control.request

@@ -11,6 +11,7 @@ from typing import Any
 from amaranth.hdl import Const, Module, Signal, Value, signed, unsigned
 from amaranth.lib import data, enum
 
+from ..lib.sequence import SequenceSpace
 from ..memory.port import Status
 
 PSN_BITS = 32
@@ -22,16 +23,22 @@ MAX_COMMANDS = 16
 MAX_WINDOW = 2047
 """No sender has more packets than this in flight on one connection."""
 
+PSNS = SequenceSpace(PSN_BITS)
+NEAR_PSNS = SequenceSpace(MAX_WINDOW.bit_length() + 1)
+"""The low bits of a PSN, which are enough to compare two within one window."""
+
 HEADER_BYTES = 12
 TWO_OPERAND_BYTES = 32
 """A compare value or mask, then the new value, each right-aligned in 16 bytes."""
 
 NACK_OUT_OF_ORDER = 0x0D
+NACK_CLOSING = 0x11
 
 
 class PacketType(enum.IntEnum, shape=5):
     ACK = 7
     NACK = 10
+    CLEAR = 11  # a control packet, laid out like a bare ACK; `retx` asks for the kept ACKs again
     REQUEST = 15
 
 
@@ -98,7 +105,7 @@ class Opcode(enum.IntEnum, shape=6):
     READ = 0x02
     ATOMIC = 0x03
     FETCH = 0x04
-    VENDOR_FIRST = 0x30
+    VENDOR_FIRST = 0x30  # in the response class, the answer that follows a delivery ACK
     VENDOR_LAST = 0x3E
 
 
