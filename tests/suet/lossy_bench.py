@@ -1,6 +1,5 @@
 """Two endpoints of any encapsulation and ACK mode, with random traffic and random loss."""
 
-
 import cocotb
 from cocotb.triggers import ClockCycles, RisingEdge
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -126,7 +126,7 @@ class Acknowledger(wiring.Component):
         due, has_ridden = self._time(m, now, timers.o.payload, table.read[1].data)
         has_replies = Signal(init=not config.acks_delivery)
         if config.hurries_nacks:
-            with m.If(packet.p.nack | packet.p.repeated):
+            with m.If(Cat(packet.p.nack, packet.p.repeated).any()):
                 m.d.comb += has_replies.eq(0)
         has_room = acks.i.ready
         if config.retransmit:
