@@ -14,7 +14,9 @@ from .transactor import SueTransactor, SueTransactorConfig
 
 
 @dataclass(frozen=True, kw_only=True)
-class _LinkedConfig(PortConfig, SueConfig):
+class SueLinkConfig(PortConfig, SueConfig):
+    """What every whole SUE port has. Its config lists this as a base, ahead of its own."""
+
     encapsulation: str = SueConfig.encapsulation
 
     def __post_init__(self) -> None:
@@ -33,12 +35,12 @@ class _LinkedConfig(PortConfig, SueConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SueStreamPortConfig(_LinkedConfig, SueEndpointConfig):
+class SueStreamPortConfig(SueLinkConfig, SueEndpointConfig):
     pass
 
 
 @dataclass(frozen=True, kw_only=True)
-class SuePortConfig(_LinkedConfig, SueTransactorConfig):
+class SuePortConfig(SueLinkConfig, SueTransactorConfig):
     pass
 
 
