@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from podlink.memory.port import AtomicOp, Status
 
 from .codecs import Opcode, ReturnCode, SueOp
+from .codecs.ualoe import ENABLES
+from .codecs.upli import UpliCommand, UpliStatus
 from .decode_transport import Fields
 
 _SHOWN_BYTES = 16
@@ -20,7 +22,7 @@ _PACKET_NUMBERS = (
     "rev_cack",
     "code",
 )
-_TAGGED_FLAGS = ("more", "signed", "poison")
+_ENTRY_FLAGS = ("more", "signed", "masked", "last", "poison")
 _PACKET_FLAGS = (
     "ar",
     "retx",
@@ -109,6 +111,8 @@ def _sue(frame: Fields) -> Iterator[str]:
     for each in frame.get("commands") or frame.get("responses", ()):
         if frame["type"] == "opaque":
             words = [f"control={each['control'] or 'none'}", f"{each['length']} bytes"]
+        elif frame["mapping"] == "ualoe":
+            words = _upli(each)
         elif frame["type"] == "response":
             words = [_name(Status, each["status"]), f"tag={each['tag']:#x}"]
         else:
@@ -117,8 +121,17 @@ def _sue(frame: Fields) -> Iterator[str]:
                 words.append(_name(AtomicOp, each["detail"]))
             words.append("{length} bytes at {address:#x} tag={tag:#x}".format(**each))
             words += [f"extra={each['extra']:#x}"] if each["extra"] is not None else []
-        words += [flag for flag in _TAGGED_FLAGS if each.get(flag)]
+        words += [flag for flag in _ENTRY_FLAGS if each.get(flag)]
         yield "  " + " ".join([*words, _data(each["data"])]).rstrip()
+
+
+def _upli(entry: Fields) -> list[str]:
+    if "status" in entry:
+        words = ["UALoE", _name(UpliStatus, entry["status"]), f"offset={entry['offset']}"]
+    else:
+        kind = "byte_enables" if entry["opcode"] == ENABLES else _name(UpliCommand, entry["cmd"])
+        words = ["UALoE", kind, "{length} bytes at {address:#x} attr={attr:#x}".format(**entry)]
+    return [*words, "vc={vc} tag={tag:#x}".format(**entry)]
 
 
 def _packet(frame: Fields) -> str:

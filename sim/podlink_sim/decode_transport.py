@@ -1,6 +1,6 @@
 """What ``podlink decode`` says of a frame's payload: SUE-T, SUE or SUE Lite."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, TypeAlias
@@ -27,6 +27,7 @@ from .codecs import (
 from .codecs.sue import sue_crc_ok
 from .codecs.sue_tagged import REQUEST_VC, RESPONSE_VC
 from .codecs.suet_carriers import carrier_crc_ok
+from .codecs.ualoe import request_fields, response_fields
 
 Fields: TypeAlias = dict[str, Any]
 Carrier: TypeAlias = EsunFrame | UfhFrame | UdpFrame
@@ -85,26 +86,35 @@ def sue_fields(frame: Carrier) -> Fields:
 
 
 def chain_fields(vc: int, chain: Sequence[SueCommand]) -> Fields:
-    """Transactions, if every command has their channel and size of control; else opaque bytes."""
+    """Transactions, by the first mapping that every command fits; else opaque bytes."""
     if not chain:
         return {}
-    with suppress(FormatError):
-        if vc == REQUEST_VC:
-            return {"type": "request", "commands": [_tagged_request(each) for each in chain]}
-        if vc == RESPONSE_VC:
-            return {"type": "response", "responses": [_tagged_response(each) for each in chain]}
+    for mapping, read in _MAPPINGS.get(vc, {}).items():
+        with suppress(FormatError):
+            kind, key = ("request", "commands") if vc == REQUEST_VC else ("response", "responses")
+            return {"type": kind, "mapping": mapping, key: [plain(c) | read(c) for c in chain]}
     opaque = [{"opcode": None, "address": None, "length": len(c.data), **plain(c)} for c in chain]
     return {"type": "opaque", "commands": opaque}
 
 
 def _tagged_request(command: SueCommand) -> Fields:
     request = TaggedRequest.from_command(command)
-    fields = plain(command) | plain(request)
+    fields = plain(request)
     return {"opcode": int(_TAGGED_OPCODES[fields.pop("op")]), "length": request.size, **fields}
 
 
 def _tagged_response(command: SueCommand) -> Fields:
-    return plain(command) | plain(TaggedResponse.from_command(command))
+    return plain(TaggedResponse.from_command(command))
+
+
+def _ualoe_response(command: SueCommand) -> Fields:
+    return {name: value for name, value in response_fields(command).items() if name != "length"}
+
+
+_MAPPINGS: dict[int, dict[str, Callable[[SueCommand], Fields]]] = {
+    REQUEST_VC: {"ualoe": request_fields, "tagged": _tagged_request},
+    RESPONSE_VC: {"ualoe": _ualoe_response, "tagged": _tagged_response},
+}
 
 
 def plain(record: Any) -> Fields:

@@ -26,6 +26,7 @@ from podlink_sim.codecs import (
     with_packet,
     with_sue,
 )
+from tests.ualoe.worked import REQUESTS, RESPONSES
 
 ENCAPSULATIONS = ("esun", "ufh16", "ufh32", "udp")
 
@@ -43,6 +44,7 @@ def every_kind(rng):
         yield from (suet(rng, name, kind) for kind in ("request", "syn", "ack", "nack", "clear"))
         kinds = ("request", "response", "opaque", "ack", "nack", "empty")
         yield from (sue(rng, name, kind) for kind in kinds)
+    yield from ualoe(rng)
     yield from (lite(rng, kind) for kind in ("request", "response", "opaque"))
     quanta = [rng.choice([None, 0, 0xFFFF]) for _ in range(8)]
     yield Sample(PfcFrame(source=1, quanta=quanta).encode(), {"type": "pfc", "quanta": quanta})
@@ -154,6 +156,16 @@ def sue(rng, name, kind):
     frame = with_sue(carrier(rng, name), SuePacket(**fields, commands=commands))
     fields |= {"encapsulation": name, "transport": "sue", "crc_ok": True, "type": kind}
     return Sample(frame.encode(), fields, listed)
+
+
+def ualoe(rng):
+    requests = tuple(command for _, commands in REQUESTS for command in commands)
+    places = (1, 0x7_1234_567E, 3), (2, 0x140, 8), (0x31, 0x80, 8), (1, 0x80, 64)
+    listed = [(*place, each.data.hex()) for place, each in zip(places, requests, strict=True)]
+    fields = {"transport": "sue", "mapping": "ualoe", "crc_ok": True}
+    for vc, commands in enumerate([requests, tuple(command for _, command in RESPONSES)]):
+        frame = with_sue(carrier(rng, "esun"), SuePacket(xpu=2, vc=vc, commands=commands))
+        yield Sample(frame.encode(), fields, () if vc else listed)
 
 
 def lite(rng, kind):
