@@ -36,7 +36,7 @@ def test_the_wheel_holds_the_packages_and_the_constraints_and_no_more(wheel):
     expected |= {"podlink_boards/constraints" / file for file in files(ROOT / "constraints")}
     shipped = {file for file in files(wheel) if not file.parts[0].endswith(".dist-info")}
     assert shipped == expected
-    assert {".cpp", ".lpf", ".toml"} <= {file.suffix for file in shipped}
+    assert {".cpp", ".lpf", ".lua", ".toml"} <= {file.suffix for file in shipped}
     assert all(Path(Path(package).name, "py.typed") in shipped for package in PACKAGES)
     assert list(wheel.glob("*.dist-info/licenses/LICENSE"))
 

@@ -141,7 +141,8 @@ def test_the_packet_list_and_a_filter(path):
         "SUE-T\trequest 0xc0ffee: write, 6 bytes at 0x712345600, and 2 more",
         "SUE-T\tack 0xc0ffee: ok, 0 bytes, and 2 more",
         "SUE-T\trequest 0x1234567: write, 8 bytes at 0x800000100",
-        "SUE-T\trequest 0xc0ffee: cannot decode: a command is cut short: it needs 4 bytes and has 2",
+        "SUE-T\trequest 0xc0ffee: cannot decode: a command is cut short: "
+        "it needs 4 bytes and has 2",
     ]
 
 

@@ -64,10 +64,10 @@ def headroom_bytes(
     cycles = waiting + round_trip_cycles + reacting
     on_wire = math.ceil(cycles * min(1, bytes_per_cycle * _beats_per_byte(link)))
 
-    # Then the peer sends what it has queued. If it is replaying instead, it takes nothing new.
+    # Then the peer sends what it has queued, and its client ends what it has begun.
     least = peer.beats(MIN_FRAME_BYTES - FCS_BYTES)  # what one beat of a client can be padded to
     begun = (STOP_SLACK + 1) * least + peer.beats(peer.max_frame_bytes - FCS_BYTES)
-    queued = max(on_wire + _queued_beats(peer, begun), _replay_beats(peer))
+    queued = on_wire + _queued_beats(peer, begun)
     return (CLIENT_PIPELINE_BEATS + OVERFLOW_BEATS + queued + begun) * link.lanes
 
 
@@ -90,7 +90,7 @@ def pfc_settings(
     headroom = headroom_bytes(
         link, peer, bytes_per_cycle=bytes_per_cycle, round_trip_cycles=round_trip_cycles
     )
-    threshold = _threshold(link, peer, headroom, round_trip_cycles)
+    threshold = _threshold(link, headroom, round_trip_cycles)
     default_threshold(link)  # without which the link cannot be built
     rate = math.ceil(Fraction(bytes_per_cycle) / link.lanes * (1 << RATE_BITS))
     return PfcSettings(
@@ -115,17 +115,13 @@ def default_threshold(link: EthernetLinkConfig) -> int:
         )
         for beats in (0, CUT_THROUGH_BEATS)
     )
-    return _threshold(link, link, headroom, DEFAULT_ROUND_TRIP)
+    return _threshold(link, headroom, DEFAULT_ROUND_TRIP)
 
 
-def _threshold(
-    link: EthernetLinkConfig, peer: EthernetLinkConfig, headroom: int, round_trip_cycles: float
-) -> int:
+def _threshold(link: EthernetLinkConfig, headroom: int, round_trip_cycles: float) -> int:
     least = headroom + LEAST_THRESHOLD_BYTES
     if link.buffer_bytes < least:
         causes = f"a round trip of {math.ceil(round_trip_cycles)} cycles"
-        if window := _replay_beats(peer) * peer.lanes:
-            causes += f", a replay of {window} bytes"
         raise ValueError(
             f"buffer_bytes must be at least {least} with PFC, not {link.buffer_bytes}: {causes} "
             f"and frames of up to {link.max_frame_bytes} bytes need {headroom} bytes of headroom, "
@@ -151,8 +147,3 @@ def _queued_beats(peer: EthernetLinkConfig, begun: int) -> int:
         return max(0, peer.fifo_beats - begun)  # its own ``stop`` keeps room for those
     least = peer.beats(MIN_FRAME_BYTES - FCS_BYTES)
     return (1 << (peer.fifo_beats - 1).bit_length()) + (peer.stages + 2) * least
-
-
-def _replay_beats(peer: EthernetLinkConfig) -> int:
-    """What ``peer`` can have sent and not had acknowledged. No pause stops its replay."""
-    return 0
