@@ -83,11 +83,14 @@ class Wire:
         """What was sent, without MAC control frames."""
         return [packet for packet in self.carried if packet.data[12:14] != CONTROL]
 
-    def inject(self, data, *, error_beat=None, ends=True):
+    def cf_updates(self):
+        return [CfUpdate.decode(ordered_set) for _, ordered_set in self.sets]
+
+    def inject(self, data, *, error_beat=None, ends=True, **side):
         """Delivers a frame that the near end never sent, or with ``ends=False`` its first beats."""
         for index, at in enumerate(range(0, len(data), self.lanes)):
             last = ends and at + self.lanes >= len(data)
-            self.beats_due.append((0, data[at : at + self.lanes], last, index == error_beat))
+            self.beats_due.append((0, data[at : at + self.lanes], last, index == error_beat, side))
 
     def inject_set(self, ordered_set):
         self.sets_due.append((0, ordered_set))
@@ -121,6 +124,7 @@ class Wire:
         assert near["m_phy_tkeep"] == (1 << (size if last else self.lanes)) - 1
         assert not near["m_phy_tuser"]
         chunk = near["m_phy_tdata"].to_bytes(self.lanes, "little")[:size]
+        side = self._sideband()
         if not self.partial:
             self.began, self.fate = now, self.fault()
         self.partial += chunk
@@ -132,7 +136,11 @@ class Wire:
             if self.fate == "flip":
                 chunk = bytes([chunk[0] ^ 1]) + chunk[1:]
         if self.fate != "lose":
-            self.beats_due.append((due, chunk, last, False))
+            self.beats_due.append((due, chunk, last, False, side))
+
+    def _sideband(self):
+        """What goes with the beat on offer, by the names of its ports."""
+        return {}
 
     def _deliver(self, then):
         has_beat, has_set = (due and due[0][0] <= then for due in (self.beats_due, self.sets_due))
@@ -140,13 +148,14 @@ class Wire:
         if has_set:
             self.far.drive(s_ctl_tdata=int.from_bytes(self.sets_due.popleft()[1], "little"))
         if has_beat:
-            _, chunk, last, error = self.beats_due.popleft()
+            _, chunk, last, error, side = self.beats_due.popleft()
             self.arrivals += [then] * last
             self.far.drive(
                 s_phy_tdata=int.from_bytes(chunk.ljust(self.lanes, b"\xee"), "little"),
                 s_phy_tkeep=(1 << len(chunk)) - 1,
                 s_phy_tlast=last,
                 s_phy_tuser=error,
+                **{f"s_phy_{name}": value for name, value in side.items()},
             )
 
 
@@ -183,8 +192,7 @@ class End:
     def freed(self):
         """The total that this end last reported for each channel."""
         totals = {}
-        for _, ordered_set in self.wire.sets:
-            update = CfUpdate.decode(ordered_set)
+        for update in self.wire.cf_updates():
             totals |= {update.vc_a: update.freed_a, update.vc_b: update.freed_b}
         return [totals[channel] for channel in range(self.config.classes)]
 
@@ -237,7 +245,7 @@ class End:
             self.level[cls] -= bool(level) and random.random() < self.drain[cls]
 
 
-async def connect(dut, *, share=50 / 64, delay=10, wait=True):
+async def connect(dut, *, share=50 / 64, delay=10, wait=True, wire=Wire):
     """Resets the pair and joins its ends, with wires at ``share`` of the datapath's rate."""
     configs = bench_parameters()
     pins, lanes = [Pins(dut, "a_"), Pins(dut, "b_")], configs[0].lanes
@@ -247,7 +255,7 @@ async def connect(dut, *, share=50 / 64, delay=10, wait=True):
             near,
             PacketSource(dut, f"{near.prefix}s_axis"),
             PacketSink(dut, f"{near.prefix}m_axis"),
-            Wire(near, far, lanes, share * lanes, delay),
+            wire(near, far, lanes, share * lanes, delay),
         )
         for config, near, far in zip(configs, pins, pins[::-1], strict=True)
     ]

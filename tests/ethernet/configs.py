@@ -24,3 +24,17 @@ NARROW = pair(
     **_QUICK,
 )
 PLAIN = pair(width=128, classes=1, flow_control="none", max_frame_bytes=1522, fcs_stages=4)
+
+
+def retry_pair(**settings):
+    """End a makes a CC_Update only after an INIT, so its frames have predictable numbers."""
+    a, b = pair(retry=True, max_frame_bytes=516, **_QUICK, **settings)
+    return replace(a, cc_update_cycles=1 << 20), b
+
+
+def _buffers(size):
+    return {"buffer_bytes": size, "peer_buffer_bytes": size, "cf_max_bytes": size // 2}
+
+
+RETRY_NARROW = retry_pair(width=64, replay_bytes=2000, ack_spacing_bytes=400, **_buffers(4096))
+RETRY_WIDE = retry_pair(replay_bytes=4096, ack_spacing_bytes=800, **_buffers(8192))

@@ -313,7 +313,11 @@ def test_framing(tmp_path, configs):
     ("settings", "message"),
     [
         ({"width": 32}, "width must be one of 64, 128, 256, 512"),
-        ({"flow_control": "pfc"}, "flow_control must be one of credits, none"),
+        ({"flow_control": "pause"}, "flow_control must be one of credits, pfc, none"),
+        ({"retry": 1}, "retry must be one of False, True"),
+        ({"retry": True, "replay_bytes": 8192}, "replay_bytes must be a whole number from 9600"),
+        ({"ack_spacing_bytes": 399}, "ack_spacing_bytes must be a whole number from 400"),
+        ({"when_dead": "send"}, "when_dead must be one of discard, block"),
         ({"peer_buffer_bytes": 4096}, "peer_buffer_bytes must be a whole number from 8064 to"),
         ({"max_frame_bytes": 9216, "buffer_bytes": 8192}, "buffer_bytes must be .* from 12608"),
         ({"gap_cycles": 1}, "gap_cycles must be a whole number from 2"),

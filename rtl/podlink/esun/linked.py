@@ -1,5 +1,6 @@
 """The ESUN switch with an Ethernet link on every port."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +18,9 @@ from .router import Router
 class LinkedSwitchConfig(SwitchConfig):
     buffer_bytes: int = 32768  # buffer per input and class; the links' credits follow from it
     peer_buffer_bytes: int = 32768  # the same at the far end of every link
-    flow_control: str = "credits"  # or "none"
+    flow_control: str = "credits"  # or "pfc", or "none"
+    retry: bool = EthernetLinkConfig.retry  # link-level retry
+    replay_bytes: int = EthernetLinkConfig.replay_bytes  # with retry: each link's replay store
     fcs_stages: int = EthernetLinkConfig.fcs_stages  # 2 to 6, or 0 to suit the width
     gap_cycles: int = EthernetLinkConfig.gap_cycles  # a frame with so long a gap is ended
 
@@ -41,6 +44,8 @@ class LinkedSwitchConfig(SwitchConfig):
             width=self.width,
             classes=self.classes,
             flow_control=self.flow_control,
+            retry=self.retry,
+            replay_bytes=self.replay_bytes,
             buffer_bytes=self.buffer_bytes,
             peer_buffer_bytes=self.peer_buffer_bytes,
             max_frame_bytes=self.max_frame_bytes,
@@ -55,14 +60,16 @@ class LinkedSwitch(SwitchFabric):
     """A cut-through ESUN switch whose ports are the PHY sides of Ethernet links.
 
     It forwards as :class:`EsunSwitch` does, but drops other EtherTypes. Credits make it
-    lossless: a class that has none at an output waits in the crossbar, and the others pass it.
+    lossless: a class that has none at an output waits in the crossbar, and the others pass it. With
+    ``retry``, a port whose link is dead discards its frames, so that they block no others.
+    ``retry_limits`` and ``pfc`` exist with their mechanisms, and serve every port.
 
     Latency: 8 cycles between the links at 512 bits. Throughput: 1 beat per cycle and port.
     Reset: frames inside are lost, XPU n is at port n again, and the links come up by themselves.
     Drops: see ``COUNTERS``, of which each port has a set.
     """
 
-    COUNTERS = EthernetLink.COUNTERS | Router.COUNTERS | Rewriter.COUNTERS
+    COUNTERS: Mapping[str, str] = {**EthernetLink.COUNTERS, **Router.COUNTERS, **Rewriter.COUNTERS}
 
     phy_i: Any
     phy_o: Any
@@ -75,7 +82,11 @@ class LinkedSwitch(SwitchFabric):
         links = [EthernetLink(config.link) for _ in range(config.ports)]
         outward = links[0].signature.members
         names = ("phy_i", "phy_o", "phy_down", "ctl_i", "ctl_o", "up")
-        super().__init__(config, {name: outward[name].array(config.ports) for name in names})
+        shared = {name: outward[name] for name in ("retry_limits", "pfc") if name in outward}
+        self.COUNTERS = {**links[0].COUNTERS, **Router.COUNTERS, **Rewriter.COUNTERS}
+        super().__init__(
+            config, {name: outward[name].array(config.ports) for name in names} | shared
+        )
 
         for n, link in enumerate(links):
             router, rewriter = self._add_port(n)
@@ -87,6 +98,8 @@ class LinkedSwitch(SwitchFabric):
             self.tie(link.phy_down, self.phy_down[n])
             self.tie(self.up[n], link.up)
             self.tie(link.class_map, self.class_map)
+            for name in shared:
+                self.tie(getattr(link, name), getattr(self, name))
 
             self.join(link.o, router.i)
             self.tie(link.held, self._crossbar.held[n])

@@ -23,7 +23,9 @@ _Link = EthernetLinkConfig
 class PortConfig(StationConfig):
     """The link's parameters. A port's config lists this as a base, ahead of its endpoint's."""
 
-    flow_control: str = _Link.flow_control  # or "none"
+    flow_control: str = _Link.flow_control  # or "pfc", or "none"
+    retry: bool = _Link.retry  # link-level retry
+    replay_bytes: int = _Link.replay_bytes  # with retry: the store of unacknowledged frames
     peer_buffer_bytes: int = _Link.peer_buffer_bytes  # what the link's far end buffers per class
     max_frame_bytes: int = _Link.max_frame_bytes  # with the FCS; bounds max_commands
     fcs_stages: int = _Link.fcs_stages  # the link's: 2 to 6, or 0 to suit the width

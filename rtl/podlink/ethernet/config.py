@@ -1,6 +1,7 @@
 """The Ethernet link's parameters, and the sizes that follow from them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ..lib.config import WIDTHS, check_choice, check_range
 from ..lib.credits import CreditCounter
@@ -12,8 +13,10 @@ from .format import (
     ORDERED_SET_SPACING,
     VLAN_TAG_BYTES,
 )
+from .retry import RetryConfig
+from .retry.format import SIDEBAND
 
-FLOW_CONTROLS = ("credits", "none")
+FLOW_CONTROLS = ("credits", "pfc", "none")
 
 CUT_THROUGH_BEATS = 4
 """The least ``start_beats`` for a source that is itself a frame arriving at the line rate.
@@ -46,7 +49,11 @@ def credits_for(size: int) -> int:
 class EthernetLinkConfig:
     width: int = 512  # bits per beat: 64, 128, 256 or 512
     classes: int = 2  # traffic classes, each a virtual channel with its own credits: 1 to 8
-    flow_control: str = "credits"  # or "none"
+    flow_control: str = "credits"  # or "pfc", or "none"
+    retry: bool = False  # link-level retry
+    replay_bytes: int = 32768  # with retry: the store of unacknowledged frames
+    ack_spacing_bytes: int = 4096  # with retry: the link time between two ACKs
+    when_dead: str = "discard"  # with retry: or "block", for frames offered to a dead link
     buffer_bytes: int = 32768  # what the local client buffers for each class
     peer_buffer_bytes: int = 32768  # the far end's buffer_bytes
     max_frame_bytes: int = 4650  # from the destination address through the FCS
@@ -64,6 +71,11 @@ class EthernetLinkConfig:
         check_range(self, "classes", 1, 8)
         check_choice(self, "flow_control", FLOW_CONTROLS)
         check_range(self, "max_frame_bytes", 2 * MIN_FRAME_BYTES, 16384)
+        check_choice(self, "retry", (False, True))
+        least_store = 2 * self.beats(self.max_frame_bytes) * self.lanes + 4 * MIN_FRAME_BYTES
+        check_range(self, "replay_bytes", least_store if self.retry else 0, 1 << 22)
+        check_range(self, "ack_spacing_bytes", 400, 16384)
+        check_choice(self, "when_dead", ("discard", "block"))
         least_credits = self.stop_reserve + CreditCounter.LAG + self._pipeline_credits
         for field in ("buffer_bytes", "peer_buffer_bytes"):
             least = least_credits * CREDIT_BYTES if self.has_credits else 0
@@ -88,6 +100,23 @@ class EthernetLinkConfig:
         return self.flow_control == "credits"
 
     @property
+    def phy_sideband(self) -> dict[str, Any]:
+        """The fields that frames have only on the PHY's side."""
+        return SIDEBAND if self.retry else {}
+
+    @property
+    def retry_config(self) -> RetryConfig:
+        return RetryConfig(
+            width=self.width,
+            store_beats=self.replay_bytes // self.lanes,
+            store_frames=self.replay_bytes // MIN_FRAME_BYTES - 1,
+            frame_beats=self.beats(self.max_frame_bytes),
+            spacing_beats=self.beats(self.ack_spacing_bytes),
+            registered=self.registered,
+            discards=self.when_dead == "discard",
+        )
+
+    @property
     def fcs_latency(self) -> int:
         """Cycles spent on the FCS each way."""
         return self.fcs_stages or (2 if self.width == 512 else 6)
@@ -109,7 +138,8 @@ class EthernetLinkConfig:
     @property
     def start_level(self) -> int:
         """``start_beats``, and the whole beats by which ordered sets can delay a source's frame."""
-        sets = -(-self.max_frame_bytes // ORDERED_SET_SPACING) if self.has_credits else 0
+        has_sets = self.has_credits or self.retry
+        sets = -(-self.max_frame_bytes // ORDERED_SET_SPACING) if has_sets else 0
         return self.start_beats + sets * ORDERED_SET_BYTES // self.lanes
 
     @property
@@ -148,8 +178,13 @@ class EthernetLinkConfig:
         return self.frame_credits + STOP_SLACK + 1 + CreditCounter.LAG
 
     def credit_limit(self, buffer_bytes: int) -> int:
-        """The credits that a buffer grants: its size, less what can be on the way into it."""
-        return buffer_bytes // CREDIT_BYTES - self._pipeline_credits
+        """The credits that a buffer grants: its size, less what can be on the way into it.
+
+        With retry a damaged frame takes room and no credits, so a large buffer keeps one spare.
+        """
+        limit = buffer_bytes // CREDIT_BYTES - self._pipeline_credits
+        spare = min(self.frame_credits, max(0, limit - 4 * self.stop_reserve))
+        return limit - spare * self.retry
 
     @property
     def _pipeline_credits(self) -> int:

@@ -34,6 +34,9 @@ class CreditSender(wiring.Component):
     ``cc_update_cycles``, even while a frame waits for credits. ``up`` rises once every channel has
     been heard. A ``cls`` beyond the last class wraps round.
 
+    With retry, a CC_Update is made only while ``advancing``, and one is due whenever ``linked`` has
+    been low. ``waive`` lets a frame through without credits, so that a dead link can discard it.
+
     Latency: none. ``i.ready``, ``stop`` and ``up`` depend on registers only.
     Reset: nothing is consumed and nothing heard.
     """
@@ -49,6 +52,9 @@ class CreditSender(wiring.Component):
     ctl: Stream
     stop: Signal
     up: Signal
+    linked: Signal
+    advancing: Signal
+    waive: Signal
     counters: Any
 
     def __init__(self, config: EthernetLinkConfig) -> None:
@@ -60,6 +66,7 @@ class CreditSender(wiring.Component):
                 "ctl": In(stream.Signature(64, always_ready=True)),
                 "stop": Out(config.classes),
                 "up": Out(1),
+                **dict.fromkeys(("linked", "advancing", "waive") * config.retry, In(1)),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
         )
@@ -83,7 +90,10 @@ class CreditSender(wiring.Component):
         frames = register_ready(m, self.i)  # so ``i.ready`` need not look at the class
         between_frames = first_beat(m, frames)
         updating = Signal()
-        spend = self._admit(m, frames, between_frames, Mux(self.up, admits, 0), updating)
+        admits = Mux(self.up, admits, 0)
+        if config.retry:
+            admits |= self.waive.replicate(config.classes)
+        spend = self._admit(m, frames, between_frames, admits, updating)
         m.d.comb += [channel.spend.eq(spend[index]) for index, channel in enumerate(channels)]
         self._send_cc_updates(m, channels, between_frames, updating)
         return m
@@ -157,6 +167,13 @@ class CreditSender(wiring.Component):
                 m.d.sync += [beat.eq(Mux(last, 0, beat + 1)), due.eq(~last)]
                 count(m, self.counters.cc_sent, last)
 
+        owed = due
+        if config.retry:
+            owed = Signal()
+            with m.If(owed & self.advancing & ~due):
+                m.d.sync += [owed.eq(0), due.eq(1)]
+            with m.If(~self.linked):
+                m.d.sync += owed.eq(1)
         m.d.sync += timer.eq(timer + 1)
         with m.If(timer == config.cc_update_cycles - 1):
-            m.d.sync += [timer.eq(0), due.eq(1)]
+            m.d.sync += [timer.eq(0), owed.eq(1)]

@@ -19,8 +19,9 @@ class Deframer(wiring.Component):
     """Strips each frame's FCS, and marks it ``bad`` unless its size is legal and its FCS good.
 
     ``bad`` on any beat of ``i`` is an error character. ``intact`` counts on a last beat of ``o``,
-    and says that the wire did the frame no harm: it is good, or poisoned by its sender. Each frame
-    moves exactly one counter.
+    and says that the wire did the frame no harm: it is good, or poisoned by its sender. With retry,
+    ``damaged`` and ``poisoned`` give the FCS alone, since a sender that runs dry may poison a runt.
+    Each frame moves exactly one counter.
 
     Latency: ``config.fcs_latency`` cycles for a last beat, and one more if ``config.registered``.
     Neither port stalls. Reset: a frame begins.
@@ -37,21 +38,26 @@ class Deframer(wiring.Component):
     i: Stream
     o: Stream
     intact: Signal
+    damaged: Signal
+    poisoned: Signal
     counters: Any
 
     def __init__(self, config: EthernetLinkConfig) -> None:
         self.config = config
-        frames = packets(config.width, always_ready=True)
+        frames = packets(config.width, always_ready=True, **config.phy_sideband)
+        verdicts = dict.fromkeys(("intact", *("damaged", "poisoned") * config.retry), Out(1))
         counters = counter_layout(self.COUNTERS)
-        super().__init__(
-            {"i": In(frames), "o": Out(frames), "intact": Out(1), "counters": Out(counters)}
-        )
+        super().__init__({"i": In(frames), "o": Out(frames), **verdicts, "counters": Out(counters)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self.config
         m.submodules.checker = checker = CrcChecker(
-            FCS, config.width, poison=POISON, latency=config.fcs_latency
+            FCS,
+            config.width,
+            poison=POISON,
+            sideband=config.phy_sideband,
+            latency=config.fcs_latency,
         )
         errored = Signal()
         forward(m, self.i, checker.i)
@@ -69,7 +75,7 @@ class Deframer(wiring.Component):
         )
 
         m.submodules.guard = guard = LengthGuard(
-            packets(config.width),
+            packets(config.width, **config.phy_sideband),
             config.max_frame_bytes - FCS_BYTES,
             min_bytes=MIN_FRAME_BYTES - FCS_BYTES,
         )
@@ -79,6 +85,11 @@ class Deframer(wiring.Component):
             guard.i.payload.eq(checked.beat),
             self.intact.eq(~guard.cut & ~guard.runt & ~checked.damaged),
         ]
+        if config.retry:
+            m.d.comb += [
+                self.damaged.eq(guard.cut | checked.damaged),
+                self.poisoned.eq(checked.poisoned),
+            ]
         outcomes = {
             "bad_oversize": guard.cut,
             "bad_runt": guard.runt,

@@ -19,9 +19,9 @@ from .format import FCS, FCS_BYTES, MIN_FRAME_BYTES, POISON
 class Framer(wiring.Component):
     """Pads each frame, adds its FCS, and holds it until it can leave without a gap.
 
-    The FCS of a ``bad`` frame is poisoned, and ``o`` never carries the mark itself. Once a frame
-    has begun, ``o.valid`` stays high to its end. If ``start_beats`` let it begin early and the
-    source falls behind, it ends there with a poisoned FCS, and its rest is discarded.
+    The FCS of a ``bad`` frame is poisoned, and only with retry does ``o`` keep the mark. Once a
+    frame has begun, ``o.valid`` stays high to its end. If ``start_beats`` let it begin early and
+    the source falls behind, it ends there with a poisoned FCS, and its rest is discarded.
 
     With ``start_beats``, a source that begins no frame while ``stop`` is high never waits for
     ``o``: the FIFO has room for all that it has begun. Without, ``stop`` stays low.
@@ -69,6 +69,8 @@ class Framer(wiring.Component):
         if config.start_beats:
             aborted = self._end_starved_frames(m, running, fifo, begun)
             m.d.sync += self.stop.eq(fifo.level > config.stop_level)
+        if config.retry:
+            m.d.comb += self.o.p.bad.eq(fifo.o.p.bad | aborted)
 
         ended = fire(self.o) & self.o.p.last
         sent = stage(m, "sent", True, ended, bad=fifo.o.p.bad, aborted=aborted)

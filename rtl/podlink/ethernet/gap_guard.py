@@ -29,9 +29,9 @@ class GapGuard(wiring.Component):
     o: Stream
     counters: Any
 
-    def __init__(self, width: int, gap_cycles: int) -> None:
+    def __init__(self, width: int, gap_cycles: int, **sideband: Any) -> None:
         self.gap_cycles = gap_cycles
-        frames = packets(width, always_ready=True)
+        frames = packets(width, always_ready=True, **sideband)
         counters = counter_layout(self.COUNTERS)
         super().__init__(
             {"i": In(frames), "down": In(1), "o": Out(frames), "counters": Out(counters)}

@@ -17,6 +17,8 @@ class OverflowBuffer(wiring.Component):
     The beat that fills it is made the last of its frame and marked ``bad``, unless it was the last
     already, and the rest of that frame is discarded. A frame that finds it full is dropped whole.
 
+    With ``warning``, ``congested`` follows by a cycle a level of that many beats or more.
+
     Latency: none while it is empty. Reset: empty, and a frame begins.
     """
 
@@ -27,14 +29,16 @@ class OverflowBuffer(wiring.Component):
 
     i: Stream
     o: Stream
+    congested: Signal
     counters: Any
 
-    def __init__(self, width: int, depth: int) -> None:
-        self.width, self.depth = width, depth
+    def __init__(self, width: int, depth: int, *, warning: int = 0) -> None:
+        self.width, self.depth, self.warning = width, depth, warning
         super().__init__(
             {
                 "i": In(packets(width, always_ready=True)),
                 "o": Out(packets(width)),
+                **({"congested": Out(1)} if warning else {}),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
         )
@@ -60,6 +64,8 @@ class OverflowBuffer(wiring.Component):
             self.o.valid.eq(fifo.o.valid | arrives),
             self.o.payload.eq(Mux(fifo.o.valid, fifo.o.payload, beat)),
         ]
+        if self.warning:
+            m.d.sync += self.congested.eq(fifo.level >= self.warning)
         count(m, self.counters.bad_overflow, cut)
         count(m, self.counters.drop_overflow, dropped)
         return m
