@@ -90,19 +90,29 @@ async def stale_and_impossible_acks_free_nothing(dut):
     bench.lose(1.0)
     await send_apart(bench, 3, arrives=False)
     bench.deliver(1, op=SueOp.ACK, apsn=0)
-    for op, apsn in (SueOp.ACK, 3), (SueOp.NACK, 4), (SueOp.ACK, 0x8000), (SueOp.ACK, 0xFFFE):
+    for op, apsn in (SueOp.ACK, 0xFFFE), (SueOp.ACK, 3), (SueOp.NACK, 4), (SueOp.ACK, 0x8000):
         bench.deliver(1, op=op, apsn=apsn)
     bench.deliver(1, op=SueOp.UNUSED, apsn=2)
     bench.deliver(1, op=SueOp.ACK, apsn=2, partition=PARTITION + 1)
     bench.deliver(1, op=SueOp.ACK, apsn=2, vc=1)
     await bench.wait(2 * TIMEOUT)
     assert numbers(bench) == [0, 1, 2, 1, 2]
-    assert bench.count("bad_feedback") >= 4
+    assert bench.counts("bad_", "stale") == {"bad_feedback": 4, "stale_acks": 1}
     bench.deliver(1, op=SueOp.NACK, apsn=2)
     await bench.wait(150)
     bench.deliver(1, op=SueOp.ACK, apsn=2)
     await bench.wait(3 * TIMEOUT)
     assert numbers(bench)[5:] == [2]
+
+
+@check
+async def an_ack_that_came_too_soon_counts_when_it_is_repeated(dut):
+    bench = await Bench.start(dut, timeout=TIMEOUT)
+    bench.deliver(1, op=SueOp.ACK, apsn=0)
+    await bench.wait(100)
+    await send_apart(bench, 1)
+    await bench.wait(2 * TIMEOUT)
+    assert bench.counts("bad_", "timeouts") == {"bad_feedback": 1}
 
 
 @check

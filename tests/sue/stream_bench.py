@@ -119,8 +119,8 @@ async def a_lone_command_does_not_wait(dut):
     bench = await Bench.start(dut)
     bench.send(1, 0, SueCommand(control=b"ab"))
     await bench.drained()
-    limit = {64: 72, 512: 44}.get(bench.config.width, 72) + 8 * bench.config.network.is_datagram
-    assert bench.arrivals[0] - bench.drivers[0].started[0] <= limit
+    cycles = bench.arrivals[0] - bench.drivers[0].started[0]
+    assert cycles <= (61 if bench.config.lite else 70)  # at 64 bits, with the link and the mirror
 
 
 @check
@@ -129,7 +129,7 @@ async def a_backlog_fills_packets_to_their_limits(dut):
     config = bench.config
     largest = 2 + config.control_bytes + 1 + 256
     by_bytes = (config.pdu_bytes - config.header_bytes - config.trailer_bytes) // largest
-    for size, count, limit, most in (256, 48, 0, by_bytes), (2, 300, 0, 16), (2, 20, 2, 2):
+    for size, count, limit, most in (256, 48, 0, by_bytes), (2, 300, 0, 16), (2, 300, 2, 2):
         bench.seen.clear()
         bench.sink.stall, dut.command_limit.value = 1.0, limit
         for _ in range(count):
@@ -138,7 +138,17 @@ async def a_backlog_fills_packets_to_their_limits(dut):
         bench.sink.stall = 0.0
         await bench.drained()
         packed = max(len(seen.packet.commands) for seen in bench.seen)
-        assert packed == most or (count == 20 and packed < most)
+        assert packed == most
+
+
+@check
+async def commands_leave_the_buffer_at_full_rate(dut):
+    bench = await Bench.start(dut)
+    lanes, full = bench.config.lanes, SueCommand(control=bytes(6), data=bytes(range(256)))
+    bench.awaited[1, 0] += [full] * 3
+    bench.deliver(1, commands=(full,) * 3)
+    await bench.drained()
+    assert bench.arrivals[2] - bench.arrivals[0] == 2 * (1 + 256 // lanes)
 
 
 @check

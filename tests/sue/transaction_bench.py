@@ -110,7 +110,8 @@ async def loss_leaves_no_requester_hanging(dut):
 async def an_idle_read_takes_few_cycles(dut):
     bench = await Bench.start(dut)
     await bench.xpu.transact(read(0))
-    assert now_ns() - bench.xpu.requests.started[0] <= {512: 80}.get(bench.config.width, 200)
+    most = 74 if bench.config.width == 512 else 129 if bench.config.lite else 200
+    assert now_ns() - bench.xpu.requests.started[0] <= most
 
 
 @check

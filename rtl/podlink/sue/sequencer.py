@@ -53,6 +53,7 @@ class Sequencer(wiring.Component):
         "drop_duplicate": "Packets that had been received before",
         "drop_out_of_order": "Packets behind a gap",
         "drop_out_of_window": f"Packets more than {WINDOW:,} away from the expected number",
+        "stale_acks": "ACKs and NACKs that are behind the one before them",
         "feedback_overruns": "ACKs and NACKs that came too fast, and were ignored",
     }
 
@@ -140,19 +141,25 @@ class Sequencer(wiring.Component):
             m.d.sync += hurries.eq(1)
 
     def _pass_feedback(self, m: Module, receipts: Table) -> None:
-        """Most packets repeat the ACK before them, which the packer need not hear again."""
+        """Most ACKs that ride repeat the one before, and the packer need not hear them.
+
+        A bare one always goes on, since the packer may have refused the first as too soon.
+        """
         m.submodules.news = news = Fifo(self.feedback.payload.shape(), 16, lut=True)
         forward(m, news.o, self.feedback)
         packet, heard = self.i.payload, receipts.read[0].data.heard
         is_ack, is_nack = packet.op == Feedback.ACK, packet.op == Feedback.NACK
         number = named(m, Mux(is_nack, packet.apsn, _NUMBERS.after(packet.apsn)))
+        behind = named(m, _NUMBERS.distance(number, heard))
+        is_news = (behind != 0) | ~packet.has_commands
         m.d.comb += [
-            news.i.valid.eq(self.i.valid & (is_nack | is_ack & (number != heard))),
+            news.i.valid.eq(self.i.valid & (is_nack | is_ack & is_news)),
             news.i.p.peer.eq(packet.peer),
             news.i.p.number.eq(number),
             news.i.p.release.eq(1),
             news.i.p.rewind.eq(is_nack),
             receipts.write.data.heard.eq(Mux(news.i.valid & news.i.ready, number, heard)),
+            self.events.stale_acks.eq(news.i.valid & (behind != 0) & at_most(behind, WINDOW)),
             self.events.feedback_overruns.eq(news.i.valid & ~news.i.ready),
         ]
 
