@@ -100,6 +100,11 @@ CORES = {
         "podlink.memory.traffic", "TrafficGenerator", "Seeded transactions, checked and measured"
     ),
     "suet_port": Core("podlink.suet", "SuetPort", "SUE-T endpoint, ESUN engine and link, joined"),
+    "sue_endpoint": Core("podlink.sue", "SueEndpoint", "Opaque commands over SUE or SUE Lite"),
+    "sue_stream_port": Core(
+        "podlink.sue", "SueStreamPort", "SUE endpoint, engine and link, joined"
+    ),
+    "sue_port": Core("podlink.sue", "SuePort", "The transaction port over SUE or SUE Lite"),
 }
 if find_spec("podlink.ualink"):  # the library works with that package deleted
     CORES["ualink_dl"] = Core("podlink.ualink", "UalinkDl", "UALink data link layer")

@@ -13,8 +13,10 @@ from podlink_flow.ports import flat_ports
 # The default suet_port holds an endpoint of the default width.
 SETTINGS = {"suet_endpoint": {"width": 64}, "esun_switch": {"ports": 3}}
 SETTINGS["ualink_switch"] = {"ports": 2}
+SETTINGS["sue_endpoint"] = {"width": 64, "channels": 1}
 
 JOINED = ("ualink_endpoint", "ualink_switch")  # large, and mostly of cores that are checked alone
+JOINED += ("sue_stream_port", "sue_port")
 
 
 def lint(*files):
