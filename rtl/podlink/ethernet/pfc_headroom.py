@@ -121,11 +121,11 @@ def default_threshold(link: EthernetLinkConfig) -> int:
 def _threshold(link: EthernetLinkConfig, headroom: int, round_trip_cycles: float) -> int:
     least = headroom + LEAST_THRESHOLD_BYTES
     if link.buffer_bytes < least:
-        causes = f"a round trip of {math.ceil(round_trip_cycles)} cycles"
         raise ValueError(
-            f"buffer_bytes must be at least {least} with PFC, not {link.buffer_bytes}: {causes} "
-            f"and frames of up to {link.max_frame_bytes} bytes need {headroom} bytes of headroom, "
-            f"above a threshold of at least {LEAST_THRESHOLD_BYTES}"
+            f"buffer_bytes must be at least {least} with PFC, not {link.buffer_bytes}: a round "
+            f"trip of {math.ceil(round_trip_cycles)} cycles and frames of up to "
+            f"{link.max_frame_bytes} bytes need {headroom} bytes of headroom, above a threshold "
+            f"of at least {LEAST_THRESHOLD_BYTES}"
         )
     return (link.buffer_bytes - headroom) // link.lanes
 
