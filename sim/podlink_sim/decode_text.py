@@ -11,6 +11,7 @@ from .codecs.upli import UpliCommand, UpliStatus
 from .decode_transport import Fields
 
 _SHOWN_BYTES = 16
+_ANSWER = 0x30  # with delivery ACKs, the opcode of a response that travels as a command
 _DATA_TYPES = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "i128", "u128", "f32", "f64")
 _PACKET_NUMBERS = (
     "psn",
@@ -143,6 +144,10 @@ def _packet(frame: Fields) -> str:
 
 
 def _command(command: Fields) -> str:
+    if command["opcode"] == _ANSWER and len(command["extension"]) == 8:
+        code, (psn, index) = int(command["extension"][:2], 16), divmod(command["address"], 16)
+        answer = f"answer to command {index} of psn={psn:#x}: {_name(ReturnCode, code)}"
+        return f"{answer} {_data(command['data'])}".rstrip()
     words = [_name(Opcode, command["opcode"])]
     if atomic := command["atomic"]:
         data_type = dict(enumerate(_DATA_TYPES)).get(atomic["data_type"])

@@ -10,8 +10,10 @@ from podlink_cli.main import main
 from podlink_sim.capture import write_pcap
 from podlink_sim.codecs import (
     ClearPacket,
+    Command,
     EsunFrame,
     PfcFrame,
+    RequestPacket,
     SueCommand,
     SueLiteFrame,
     SuePacket,
@@ -26,6 +28,7 @@ from podlink_sim.codecs import (
 )
 from podlink_sim.decode import decode
 from podlink_sim.decode_text import describe
+from tests.ualoe.worked import REQUESTS, RESPONSES
 from tests.worked_frames import FOLDED_REQUEST
 
 from .random_frames import damaged, every_kind
@@ -113,6 +116,19 @@ def test_text(decoded):
         "#6  5 ns  00:00:00:00:00:01 > 01:80:c2:00:00:01  60 bytes  FCS absent",
         "    PFC priority0=65535 priority1=resume",
         "6 frames, 0 damaged or malformed",
+    ]
+
+
+def test_text_of_an_answer_and_of_ualink_over_ethernet(decoded):
+    answer = Command(opcode=0x30, address=0x72, extension=b"\1\0\0\0", data=b"\xd0")
+    packet = RequestPacket(psn=0, spdcid=1, dpdcid=2, commands=(answer,))
+    frames = [with_packet(DATAGRAM, packet).encode()]
+    for vc, command in enumerate([REQUESTS[0][1][0], RESPONSES[0][1]]):
+        frames.append(with_sue(DATAGRAM, SuePacket(xpu=2, vc=vc, commands=(command,))).encode())
+    assert [line.strip() for line in describe(decoded(frames)) if line.startswith(" " * 6)] == [
+        "answer to command 2 of psn=0x7: ok data=d0",
+        "UALoE write 3 bytes at 0x71234567e attr=0x0 vc=2 tag=0x5a3 data=a1a2a3",
+        "UALoE decode_error offset=0 vc=2 tag=0x5a3",
     ]
 
 
