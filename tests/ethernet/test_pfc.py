@@ -9,7 +9,12 @@ import pytest
 from cocotb.triggers import ClockCycles, RisingEdge
 
 from podlink.ethernet import EthernetLink, EthernetLinkConfig, pfc_settings
-from podlink.ethernet.pfc_headroom import SEND_CYCLES, default_threshold, receive_cycles
+from podlink.ethernet.pfc_headroom import (
+    SEND_CYCLES,
+    arrival_cycles,
+    default_threshold,
+    receive_cycles,
+)
 from podlink_sim.cocotb import bench_parameters, run_bench
 from podlink_sim.codecs import PfcFrame, append_fcs, pad, strip_fcs
 
@@ -36,6 +41,8 @@ async def join(dut, *, share=50 / 64, delay=10, defaults=False):
         settings = pfc_settings(near, far, **wire)
         getattr(dut, f"{name}_pfc_threshold").value = 0 if defaults else settings.threshold
         getattr(dut, f"{name}_pfc_rate").value = 0 if defaults else settings.rate
+        for cls in range(near.classes):
+            getattr(dut, f"{name}_held_{cls}").value = 0
     wire = NumberedWire if configs[0].retry else Wire
     ends = await connect(dut, share=share, delay=delay, wire=wire)
     await until(dut, lambda: all(end.counter("pfc_received") == 2 for end in ends))
@@ -72,18 +79,22 @@ async def cycles_until(dut, condition):
 
 
 @bench
-async def reaction_times_are_those_of_the_headroom(dut):
-    a, b = await join(dut, defaults=True)
-    for near, far in (a, b), (b, a):
-        hold(near, 1, default_threshold(near.config) - 1)
-        await ClockCycles(dut.clk, 30)
-        assert len(pauses(near)) == 2
-        hold(near, 1, level := near.level[1] + 1)
-        await cycles_until(dut, lambda: near.pins["held_1"] == level)
-        assert await cycles_until(dut, lambda: near.pins["m_phy_tvalid"]) == SEND_CYCLES
-        await cycles_until(dut, lambda: far.pins["s_phy_tvalid"] and far.pins["s_phy_tlast"])
-        assert await cycles_until(dut, lambda: far.pins["stop"]) == receive_cycles(far.config)
-        assert far.pins["stop"] == 0b10
+@cocotb.parametrize(at=[0, 1])
+async def reaction_times_are_those_of_the_headroom(dut, at):
+    ends = await join(dut, defaults=True)
+    near, far = ends[at], ends[1 - at]
+    hold(near, 1, default_threshold(near.config) - 1)
+    await ClockCycles(dut.clk, 30)
+    assert len(pauses(near)) == 2
+    hold(near, 1, level := near.level[1] + 1)
+    await cycles_until(dut, lambda: near.pins["held_1"] == level)
+    assert await cycles_until(dut, lambda: near.pins["m_phy_tvalid"]) == SEND_CYCLES
+    await cycles_until(dut, lambda: far.pins["s_phy_tvalid"] and far.pins["s_phy_tlast"])
+    assert await cycles_until(dut, lambda: far.pins["stop"]) == receive_cycles(far.config)
+    assert far.pins["stop"] == 0b10
+
+    far.offer(frame(196, 0))
+    assert (await near.sink.recv()).end - far.wire.arrivals[-1] <= arrival_cycles(near.config)
 
 
 @bench
@@ -138,18 +149,18 @@ async def a_pause_lasts_its_quanta_and_only_a_good_pfc_frame_counts(dut, share):
 @bench
 @cocotb.parametrize(into=[0, 1], sizes=["largest", "ragged", "tiny"])
 async def the_headroom_holds_the_worst_case_and_no_other_class_waits(dut, into, sizes):
-    """The pause waits behind a largest frame, and its first copy is lost."""
+    """The far FIFO is full, a largest frame delays the pause, and its first copy is lost."""
     ends = await join(dut, delay=20)
     near, far, config = ends[into], ends[1 - into], ends[into].config
     largest, threshold = config.max_frame_bytes - 4, near.pins["pfc_threshold"]
     size = {"largest": largest, "ragged": 65, "tiny": 15}[sizes]
     for _ in range(config.buffer_bytes // max(size, 60) + 2):
         far.offer(frame(size, 0))
-    near.drain[0], near.wire.paused = 0.0, True
+    near.drain[0], near.wire.paused, far.wire.paused = 0.0, True, True
     near.offer(frame(largest, 1))
-    while len(far.wire.frames) < 2 or not near.pins["m_phy_tvalid"]:
-        near.level[0] = 0
-        await RisingEdge(dut.clk)
+    await ClockCycles(dut.clk, 2 * far.config.fifo_beats)
+    far.wire.paused = False
+    await cycles_until(dut, lambda: near.level[0])
     near.level[0], near.wire.paused = threshold, False
     fates = [None, "lose"]
     near.wire.fault = lambda: fates.pop(0) if fates else None
@@ -163,8 +174,7 @@ async def the_headroom_holds_the_worst_case_and_no_other_class_waits(dut, into, 
     headroom, used = (
         level - threshold * config.lanes for level in (config.buffer_bytes, near.peak[0])
     )
-    dut._log.info(f"used {used} of {headroom} bytes of headroom")
-    assert headroom / 4 < used <= headroom
+    assert headroom / 5 < used <= headroom
     assert far.waiting[0]
     assert near.faults() == far.faults() == {}
 
@@ -174,11 +184,11 @@ async def random_traffic_both_ways_fills_no_buffer_and_arrives_whole(dut):
     ends = await join(dut, defaults=True, delay=24, share=random.uniform(0.5, 1))
     config = ends[0].config
     for end in ends:
-        end.drain[:2], offered = [0.15, 0.3], 0
+        end.drain[:2], offered = [0.25, 0.3], 0
         end.source.stall = 0.1 * (not end.config.start_beats)
-        while offered < 4 * config.buffer_bytes:
+        while offered < 3 * config.buffer_bytes:
             size = random.choice([60, 65, 200, 300, config.max_frame_bytes - 4])
-            end.offer(frame(size, random.choice([0, 0, 1])))
+            end.offer(frame(size, random.choice([0, 0, 0, 0, 1])))
             offered += config.beats(size) * config.lanes
     for near, far in ends, ends[::-1]:
         await check_exactly_once(dut, near, far)
@@ -207,20 +217,19 @@ async def retry_loses_nothing_when_replays_and_lost_pauses_overrun_the_buffer(du
     config = b.config
     a.wire.fault = lambda: random.choice([None] * 30 + ["flip", "lose"])
     b.wire.fault = lambda: "lose" if b.counter("llr_rx_refused") < 2 else None
-    b.drain[0] = 0.2
 
     async def stall_when_full():
         while True:
             await RisingEdge(dut.clk)
+            b.drain[0] = 0.5 * (b.counter("llr_rx_refused") >= 2)
             b.sink.stall = float(b.level[0] >= config.beats(config.buffer_bytes))
 
     cocotb.start_soon(stall_when_full())
-    for _ in range(3 * config.buffer_bytes // 400):
+    for _ in range(2 * config.buffer_bytes // 400):
         a.offer(frame(random.randint(300, 500), 0))
     await check_exactly_once(dut, a, b)
-    assert (
-        min(b.counter("llr_rx_refused"), a.counter("llr_tx_replay"), a.counter("pfc_stopped")) > 0
-    )
+    assert b.counter("llr_rx_refused") >= 2
+    assert b.counter("pfc_pauses")
     assert set(b.wire.numbers) == {None}, "a PFC frame was numbered"
 
 

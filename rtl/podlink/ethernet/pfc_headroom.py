@@ -41,9 +41,14 @@ class PfcSettings:
     rate: int
 
 
+def arrival_cycles(link: EthernetLinkConfig) -> int:
+    """The most cycles from a beat on ``phy_i`` to ``o``."""
+    return link.stages + 1 + (link.retry and link.registered)
+
+
 def receive_cycles(link: EthernetLinkConfig) -> int:
-    """The most cycles from a PFC frame's last beat on ``phy_i`` to ``stop``."""
-    return link.stages + 2
+    """The cycles from a PFC frame's last beat on ``phy_i`` to ``stop``."""
+    return link.fcs_latency + link.registered + 2
 
 
 def headroom_bytes(
@@ -60,7 +65,7 @@ def headroom_bytes(
     # A largest frame delays the pause, and all but its last copy may be lost.
     frames = [link.max_frame_bytes] + [MIN_FRAME_BYTES] * COPIES
     waiting = sum(max(_wire_bytes(size) / bytes_per_cycle, link.beats(size)) for size in frames)
-    reacting = link.stages + 1 + SEND_CYCLES + _PHY_CYCLES + receive_cycles(peer)
+    reacting = arrival_cycles(link) + SEND_CYCLES + _PHY_CYCLES + receive_cycles(peer)
     cycles = waiting + round_trip_cycles + reacting
     on_wire = math.ceil(cycles * min(1, bytes_per_cycle * _beats_per_byte(link)))
 
