@@ -113,6 +113,9 @@ if find_spec("podlink.ualink"):  # the library works with that package deleted
     CORES["upli_adapter"] = Core("podlink.ualink", "UpliAdapter", "Transaction ports to UPLI")
     CORES["upli_station"] = Core("podlink.ualink", "UpliStation", "UPLI to a TL's streams")
     CORES["ualink_endpoint"] = Core("podlink.ualink", "UalinkEndpoint", "A whole UALink port")
+if find_spec("podlink.ualoe"):  # and with this one, which needs it
+    CORES["ualoe_station"] = Core("podlink.ualoe", "UaloeStation", "UPLI over Ethernet")
+    CORES["ualoe_port"] = Core("podlink.ualoe", "UaloePort", "The same, behind a transaction port")
 
 
 def find(core: str) -> Core:

@@ -47,21 +47,27 @@ class PortConfig(StationConfig):
         return self.of(EsunEngineConfig)
 
 
-class _Readiness(wiring.Component):
-    """``up`` is high a cycle after both inputs are."""
-
-    link: Signal
-    endpoint: Signal
-    up: Signal
+class _Both(wiring.Component):
+    first: Signal
+    second: Signal
+    both: Signal
 
     def __init__(self) -> None:
         self.config = ()
-        super().__init__({"link": In(1), "endpoint": In(1), "up": Out(1)})
+        super().__init__({"first": In(1), "second": In(1), "both": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.d.sync += self.up.eq(self.link & self.endpoint)
+        m.d.sync += self.both.eq(self.first & self.second)
         return m
+
+
+def both(whole: Assembly, first: Signal, second: Signal) -> Signal:
+    """High a cycle after two outputs of the parts of ``whole`` are."""
+    gate = whole.add("readiness", _Both())
+    whole.tie(gate.first, first)
+    whole.tie(gate.second, second)
+    return gate.both
 
 
 def ports_but(part: Any, inner: Collection[str]) -> dict[str, wiring.Member]:
@@ -133,8 +139,4 @@ class Port(Assembly):
         self.tie(endpoint.stop, link.stop)
         self.tie(link.held, endpoint.held)
         self.tie(link.class_map, 0)
-
-        readiness = self.add("readiness", _Readiness())
-        self.tie(readiness.link, link.up)
-        self.tie(readiness.endpoint, endpoint.ready)
-        self.tie(self.up, readiness.up)
+        self.tie(self.up, both(self, link.up, endpoint.ready))
