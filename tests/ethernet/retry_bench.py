@@ -104,8 +104,10 @@ async def quiet(dut, *ends):
 
 async def restart_one(dut, end):
     """Resets one link. Its PHY ends the frames that were under way, as it must."""
+    end.wire.paused = True
+    await ClockCycles(dut.clk, 2)  # the wire takes no beat from here on
     end.pins.drive(restart=1)
-    end.wire.paused, end.wire.partial = True, b""
+    end.wire.partial = b""
     end.wire.beats_due.append((0, b"\0" * 4, True, True, {"preamble": 0}))
     await ClockCycles(dut.clk, 1)
     end.wire.contents.clear()

@@ -17,6 +17,7 @@ from .control_filter import ControlFilter
 from .credit_receiver import CreditReceiver, held_layout
 from .credit_sender import CreditSender
 from .deframer import Deframer
+from .discard import discard
 from .format import FCS_BYTES
 from .framer import Framer
 from .gap_guard import GapGuard
@@ -24,7 +25,6 @@ from .length_guard import LengthGuard
 from .overflow import OverflowBuffer
 from .pfc import Pfc, PfcInput
 from .retry import RETRY_LIMITS, RetryLayer
-from .retry.discard import discard
 from .retry.format import PLAIN_PREAMBLE, read_preamble
 
 

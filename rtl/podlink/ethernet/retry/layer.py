@@ -9,7 +9,6 @@ from amaranth.lib.wiring import In, Out
 from ...lib.counters import counter_layout, gather
 from ...lib.stream import Stream, forward, packets
 from .config import RETRY_LIMITS, RetryConfig
-from .discard import discard
 from .format import numbered
 from .messenger import Messenger
 from .receiver import RetryReceiver
@@ -29,7 +28,6 @@ class RetryLayer(wiring.Component):
 
     COUNTERS: ClassVar = {
         **RetrySender.COUNTERS,
-        "drop_dead_queued": "frames in the transmit FIFO when the link died",
         **RetryReceiver.COUNTERS,
         **Messenger.COUNTERS,
     }
@@ -80,9 +78,8 @@ class RetryLayer(wiring.Component):
         m.submodules.timers = timers = RetryTimers()
         m.submodules.receiver = receiver = RetryReceiver(self.config)
         m.submodules.messenger = messenger = Messenger(self.config)
-        live = discard(m, self.tx_i, self.dead & ~sender.passing, self.counters.drop_dead_queued)
         for source, sink in (
-            (live, sender.i),
+            (self.tx_i, sender.i),
             (sender.o, self.tx_o),
             (self.rx_i, receiver.i),
             (receiver.o, self.rx_o),
@@ -96,6 +93,7 @@ class RetryLayer(wiring.Component):
         for source, sink, names in (
             (self, receiver, "damaged poisoned intact congested"),
             (self, messenger, "tick"),
+            (self, sender, "dead"),
             (self, timers, "limits phy_down"),
             (sender, timers, "up waiting progress rewinding"),
             (timers, sender, "overdue hopeless"),

@@ -24,7 +24,7 @@ class Messenger(wiring.Component):
     CF_Updates. ``tick`` is high once for each beat of link time. The remaining ports are those of
     :class:`RetrySender` and :class:`RetryReceiver`.
 
-    Latency: 1 cycle each way. Throughput: a set in every cycle in, and every other cycle out.
+    Latency: 1 cycle in and 2 out. Throughput: a set in every cycle in, and in every third out.
     Reset: nothing is queued. ``o`` and ``heard`` come from registers.
     """
 
@@ -91,48 +91,54 @@ class Messenger(wiring.Component):
             m.d.comb += events[name].eq(self.heard.valid & (heard.kind == kind))
 
     def _speak(self, m: Module, events: Any) -> None:
+        """Chooses what to send in one cycle, and builds it in the next."""
         message = view(Message, reset_less=True)
         echo_data = Signal.like(message.data, reset_less=True)
         echo_due, init_due, ack_due = Signal(), Signal(init=1), Signal()
-        others_turn = Signal()
         offers = {  # in order of priority: whether it is due, its number and its data
             Kind.INIT_ECHO: (echo_due, self.expected, echo_data),
             Kind.INIT: (init_due & self.asking, self.number, Mux(self.numbered, 0, RESTARTED)),
             Kind.NACK: (self.nack, self.accepted, 0),
             Kind.ACK: (ack_due & self.acking, self.accepted, 0),
         }
+        chosen = {kind: Signal(name=f"{kind.name.lower()}_chosen") for kind in offers}
+        busy, others_turn = Signal(), Signal()
         any_due = Cat(due for due, _, _ in offers.values()).any()
         m.d.comb += [
             self.o.payload.eq(reverse_bytes(message)),
-            self.other.ready.eq(~self.o.valid & (others_turn | ~any_due)),
-            self.nack_taken.eq(events.llr_tx_nack),
+            self.nack_taken.eq(chosen[Kind.NACK]),
         ]
 
-        with m.If(self.o.valid):
-            with m.If(self.o.ready):
-                m.d.sync += [self.o.valid.eq(0), self.init_queued.eq(0)]
-        with m.Elif(fire(self.other)):
-            m.d.sync += [self.o.valid.eq(1), message.eq(reverse_bytes(self.other.payload))]
-            m.d.sync += others_turn.eq(0)
-        for kind, (due, number, data) in offers.items():
+        m.d.sync += Cat(self.other.ready, *chosen.values()).eq(0)
+        with m.If(busy):
+            with m.If(fire(self.o)):
+                m.d.sync += [busy.eq(0), self.o.valid.eq(0), self.init_queued.eq(0)]
+        with m.Elif(self.other.valid & (others_turn | ~any_due)):
+            m.d.sync += [busy.eq(1), self.other.ready.eq(1), others_turn.eq(0)]
+        for kind, (due, _, _) in offers.items():
             with m.Elif(due):
-                m.d.comb += events[f"llr_tx_{kind.name.lower()}"].eq(1)
+                m.d.sync += [busy.eq(1), chosen[kind].eq(1), others_turn.eq(1)]
+                m.d.sync += self.init_queued.eq(kind is Kind.INIT)
+
+        with m.If(self.other.ready):
+            m.d.sync += [self.o.valid.eq(1), message.eq(reverse_bytes(self.other.payload))]
+        for kind, (_, number, data) in offers.items():
+            m.d.comb += events[f"llr_tx_{kind.name.lower()}"].eq(chosen[kind])
+            with m.If(chosen[kind]):
                 m.d.sync += [
                     self.o.valid.eq(1),
                     message.eq(Message.const({"control": CONTROL_CHARACTER, "o_code": O_CODE})),
                     message.kind.eq(kind),
                     message.sequence.eq(number),
                     message.data.eq(data),
-                    others_turn.eq(1),
-                    self.init_queued.eq(kind is Kind.INIT),
                 ]
 
         ack_time, init_time = self._pace(m)
         hears_init = self.heard.valid & (self.heard.p.kind == Kind.INIT)
         m.d.sync += [
-            echo_due.eq(hears_init | echo_due & ~events.llr_tx_init_echo),
-            init_due.eq(~self.asking | init_time | init_due & ~events.llr_tx_init),
-            ack_due.eq(ack_time | ack_due & ~events.llr_tx_ack),
+            echo_due.eq(hears_init | echo_due & ~chosen[Kind.INIT_ECHO]),
+            init_due.eq(~self.asking | init_time | init_due & ~chosen[Kind.INIT]),
+            ack_due.eq(ack_time | ack_due & ~chosen[Kind.ACK]),
         ]
         with m.If(hears_init):
             m.d.sync += echo_data.eq(self.heard.p.data)

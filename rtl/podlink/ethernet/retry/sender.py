@@ -24,7 +24,7 @@ class RetrySender(wiring.Component):
     While ``asking``, INITs for ``number`` are to be sent, and ``init_queued`` says that one has yet
     to leave. ``overdue`` and ``hopeless`` come from :class:`RetryTimers`, which watches ``up``,
     ``waiting``, ``progress`` and ``rewinding``. ``has_room`` is high while the store takes frames,
-    ``advancing`` while no replay is under way either, and ``passing`` while ``i`` feeds ``o``.
+    ``advancing`` while no replay is under way either. While ``dead``, new frames are discarded.
 
     Latency: none for a new frame; ``o.ready`` passes through to ``i.ready``. Throughput: 1 beat per
     cycle, with 1 idle cycle after a replayed frame. Reset: empty, and asking for number 0.
@@ -35,6 +35,7 @@ class RetrySender(wiring.Component):
         "llr_tx_poisoned": "poisoned frames numbered and stored",
         "llr_tx_replay": "replays begun; each resends all that is unacknowledged",
         "llr_tx_flush": "times that the sender gave up, or heard that the far end had been reset",
+        "drop_dead_queued": "frames that were in the transmit FIFO when the link died",
         "llr_rx_ack_nack_seq_error": "ACKs and NACKs ignored for a number outside the window",
     }
 
@@ -46,26 +47,27 @@ class RetrySender(wiring.Component):
     init_queued: Signal
     overdue: Signal
     hopeless: Signal
+    dead: Signal
     up: Signal
     waiting: Signal
     progress: Signal
     rewinding: Signal
     has_room: Signal
     advancing: Signal
-    passing: Signal
     counters: Any
 
     def __init__(self, config: RetryConfig) -> None:
         self.config = config
         self.window = ReplayWindow(config.numbers, config.store_frames)
-        flags = ("asking", "up", "waiting", "progress", "rewinding", "has_room", "advancing")
+        flags = ("up", "waiting", "progress", "rewinding", "has_room", "advancing")
         super().__init__(
             {
                 "i": In(packets(config.width)),
                 "o": Out(numbered(config.width)),
                 "heard": In(stream.Signature(Message, always_ready=True)),
-                **dict.fromkeys(("init_queued", "overdue", "hopeless"), In(1)),
-                **dict.fromkeys((*flags, "passing"), Out(1)),
+                **dict.fromkeys(("init_queued", "overdue", "hopeless", "dead"), In(1)),
+                **dict.fromkeys(flags, Out(1)),
+                "asking": Out(1, init=1),
                 "number": Out(config.sequence_bits),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
@@ -73,6 +75,7 @@ class RetrySender(wiring.Component):
         self._events = event_flags(self.COUNTERS)
         self._oldest = Signal(config.sequence_bits)  # the first that is unacknowledged
         self._again = Signal(config.sequence_bits, reset_less=True)  # the next to be replayed
+        self._passing = Signal()  # ``i`` is joined to ``o``
         self._flushing = Signal()
         self._seeking = Signal()
         self._replaying = Signal()  # the store is being read
@@ -82,19 +85,22 @@ class RetrySender(wiring.Component):
         m = Module()
         m.submodules.window = self.window
         nacked = self._take_acknowledgements(m)
-        stored = self._store(m)
-        self._measure_room(m)
-        self._decide(m, nacked)
+        first = first_beat(m, self.i)
+        taken = named(m, self._passing & self.i.valid & self.o.ready)
+        dropping = self._discard(m, first)
+        stored = self._store(m, taken, first)
+        self._measure_room(m, taken)
+        self._decide(m, nacked, stored, first, dropping)
 
         beat = Mux(self._resending, stored.payload, self.i.payload)
         m.d.comb += [
-            self.o.valid.eq(self.passing & self.i.valid | self._resending & stored.valid),
+            self.o.valid.eq(self._passing & self.i.valid | self._resending & stored.valid),
             self.o.payload.eq(beat),
             self.o.p.bad.eq(0),
             self.o.p.preamble.eq(preamble_of(Mux(self._resending, self._again, self.number))),
-            self.i.ready.eq(self.passing & self.o.ready),
+            self.i.ready.eq(self._passing & self.o.ready | dropping),
             stored.ready.eq(self._resending & self.o.ready),
-            self.window.append.eq(fire(self.i) & self.i.p.last),
+            self.window.append.eq(taken & self.i.p.last),
             self._events.llr_tx_ok.eq(self.window.append & ~self.i.p.bad),
             self._events.llr_tx_poisoned.eq(self.window.append & self.i.p.bad),
         ]
@@ -129,7 +135,15 @@ class RetrySender(wiring.Component):
         m.d.sync += nacked.eq(judged & ~window.bad_ack)
         return nacked
 
-    def _store(self, m: Module) -> Stream:
+    def _discard(self, m: Module, first: Signal) -> Signal:
+        """High while the beats of ``i`` go nowhere. It changes only between frames."""
+        dropping = Signal()
+        unfinished = Mux(self.i.valid, ~self.i.p.last, ~first)
+        m.d.sync += dropping.eq(self.dead & ~self.up & ~self._passing | dropping & unfinished)
+        m.d.comb += self._events.drop_dead_queued.eq(dropping & self.i.valid & first)
+        return dropping
+
+    def _store(self, m: Module, taken: Signal, first: Signal) -> Stream:
         """Writes new frames. The result has every beat from the one sought, while replaying."""
         config = self.config
         shape = beat_layout(config.width)
@@ -141,8 +155,8 @@ class RetrySender(wiring.Component):
         primed = Signal(ReplayStore.READ_LATENCY - 1)
         m.d.sync += primed.eq(Mux(self._replaying, Cat(1, primed), 0))
         m.d.comb += [
-            store.write.en.eq(fire(self.i)),
-            store.write.first.eq(first_beat(m, self.i)),
+            store.write.en.eq(taken),
+            store.write.first.eq(first),
             store.write.number.eq(self.number),
             store.write.commit.eq(self.i.p.last),
             store.write.data.eq(self.i.payload),
@@ -153,7 +167,7 @@ class RetrySender(wiring.Component):
         ]
         return ahead.o
 
-    def _measure_room(self, m: Module) -> None:
+    def _measure_room(self, m: Module, taken: Signal) -> None:
         """Counts beats as they are stored, and looks up that count for the last frame freed."""
         config, window = self.config, self.window
         written = Signal(index_bits(config.store_beats + 1))
@@ -161,12 +175,12 @@ class RetrySender(wiring.Component):
         freed = Signal.like(written)
         m.submodules.ends = ends = Ram(len(written), 1 << index_bits(config.store_frames + 1))
         m.d.comb += [
-            ends.write.en.eq(fire(self.i)),
+            ends.write.en.eq(taken),
             ends.write.addr.eq(self.number),
             ends.write.data.eq(following),
             ends.read[0].addr.eq(window.rewind_to),
         ]
-        with m.If(fire(self.i)):
+        with m.If(taken):
             m.d.sync += written.eq(following)
         with m.If(self.progress):
             m.d.sync += freed.eq(ends.read[0].data)
@@ -176,10 +190,11 @@ class RetrySender(wiring.Component):
             & at_most(window.outstanding, config.store_frames - 1 - ROOM_LAG)
         )
 
-    def _decide(self, m: Module, nacked: Value) -> None:
+    def _decide(
+        self, m: Module, nacked: Value, stored: Stream, first: Signal, dropping: Signal
+    ) -> None:
         """The state machine. It changes the source of ``o`` only between frames."""
         window, heard = self.window, self.heard.p
-        ends = fire(self.o) & self.o.p.last
         left = Signal.like(window.outstanding, reset_less=True)  # frames that the replay owes
         wanted, leading, failing = Signal(), Signal(), Signal()
         echoed, restarted = Signal(), Signal()
@@ -187,7 +202,8 @@ class RetrySender(wiring.Component):
             echoed.eq(self._hears(Kind.INIT_ECHO) & (heard.sequence == self.number) & self.asking),
             restarted.eq(self._hears(Kind.INIT) & (heard.data == RESTARTED)),
         ]
-        with m.If(self.hopeless | restarted):
+        fails = named(m, self.hopeless | restarted)
+        with m.If(fails):
             m.d.sync += [failing.eq(1), self.up.eq(0)]
         with m.If(self.overdue | nacked):
             m.d.sync += wanted.eq(1)
@@ -198,22 +214,24 @@ class RetrySender(wiring.Component):
             with m.State("INIT"):  # until the receiver has taken our number
                 m.d.sync += failing.eq(0)
                 with m.If(echoed):
+                    m.d.sync += self.asking.eq(0)
                     m.next = "AGREED"
 
             with m.State("AGREED"):  # an INIT that followed a frame would rewind the receiver
-                with m.If(failing | restarted):
+                with m.If(failing | fails):
+                    m.d.sync += self.asking.eq(1)
                     m.next = "INIT"
                 with m.Elif(~self.init_queued):
                     m.d.sync += self.up.eq(1)
                     m.next = "ADVANCE"
 
             with m.State("ADVANCE"):  # new frames
-                begun = named(m, ~first_beat(m, self.i) | self.passing & self.i.valid)
-                m.d.comb += self.advancing.eq(self.has_room & ~wanted & ~failing)
-                m.d.sync += self.passing.eq(self.advancing | begun & ~window.append)
-                with m.If(~self.passing & failing):
+                begun = named(m, self._passing & (~first | self.i.valid))
+                m.d.comb += self.advancing.eq(self.has_room & ~wanted & ~failing & ~dropping)
+                m.d.sync += self._passing.eq(self.advancing | begun & ~window.append)
+                with m.If(~self._passing & failing):
                     m.next = "FLUSH"
-                with m.Elif(~self.passing & wanted):
+                with m.Elif(~self._passing & wanted):
                     m.next = "SEEK"
 
             with m.State("SEEK"):  # finds the oldest frame in the store
@@ -230,7 +248,7 @@ class RetrySender(wiring.Component):
                 with m.Else():
                     m.next = "ADVANCE"
 
-            with m.State("REPLAY"), m.If(ends):  # one stored frame
+            with m.State("REPLAY"), m.If(fire(stored) & stored.p.last):  # one stored frame
                 m.d.sync += [
                     self._again.eq(self.config.numbers.after(self._again)),
                     left.eq(left - 1),
@@ -251,10 +269,10 @@ class RetrySender(wiring.Component):
 
             with m.State("FLUSH"), m.If(~self.waiting):  # frees everything, and keeps the number
                 m.d.comb += self._events.llr_tx_flush.eq(1)
+                m.d.sync += self.asking.eq(1)
                 m.next = "INIT"
 
         m.d.comb += [
-            self.asking.eq(fsm.ongoing("INIT")),
             self._seeking.eq(fsm.ongoing("SEEK")),
             self._flushing.eq(fsm.ongoing("FLUSH")),
             self.rewinding.eq(wanted | leading),

@@ -3,8 +3,8 @@
 from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import stream
 
-from ...lib.counters import count
-from ...lib.stream import Stream, fire, first_beat
+from ..lib.counters import count
+from ..lib.stream import Stream, fire, first_beat
 
 
 def discard(m: Module, source: Stream, when: Value, counter: Value) -> Stream:
