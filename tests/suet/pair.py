@@ -116,9 +116,10 @@ class End:
 
         self.fault = fault
 
-    def receive(self, packet, *, sender=None):
+    def receive(self, packet, *, sender=None, cos=None):
         """Gives the endpoint a packet of the codec's. For ESUN only."""
-        base, cos = bench_parameters().mac_base, int(not isinstance(packet, RequestPacket))
+        base = bench_parameters().mac_base
+        cos = int(not isinstance(packet, RequestPacket)) if cos is None else cos
         source = base + (self.far.id if sender is None else sender)
         ends = {"destination": base + self.id, "source": source}
         frame = SuetFrame(**ends, packet=packet, header=EsunHeader(cos=cos)).to_esun()

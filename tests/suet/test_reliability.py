@@ -24,7 +24,7 @@ def test_operational_acks_over_esun(tmp_path):
     [
         ("ufh16", "operational", True),
         ("ufh16", "delivery", True),
-        ("ufh32", "delivery", False),
+        ("esun", "delivery", False),
         ("ufh32", "operational", True),
         ("udp", "delivery", True),
     ],
@@ -32,4 +32,7 @@ def test_operational_acks_over_esun(tmp_path):
 def test_other_modes(tmp_path, encapsulation, ack, retransmit):
     config = config_for(encapsulation=encapsulation, ack=ack, retransmit=retransmit)
     tests = None if retransmit else "^(?!.*with_retransmission)"
-    run_bench(Pair(config), f"{__package__}.lossy_bench", tmp_path, parameters=config, tests=tests)
+    modules = f"{__package__}.lossy_bench"
+    if encapsulation == "esun":
+        modules += f",{__package__}.delivery_bench"
+    run_bench(Pair(config), modules, tmp_path, parameters=config, tests=tests)

@@ -290,8 +290,10 @@ class SuetEndpoint(wiring.Component):
         wiring.connect(m, completer.report, recovery.report)
         forward(m, recovery.requests, packer.feedback[REQUESTS])
         forward(m, packer.expired[REQUESTS], completer.expired)
-        _either(m, recovery.responses, acknowledger.kept, packer.feedback[RESPONSES])
-        _either(m, recovery.urgent, acknowledger.urgent, packer.urgent)
+        forward(m, recovery.responses, packer.feedback[RESPONSES])
+        forward(m, recovery.urgent, packer.urgent)
+        forward(m, acknowledger.kept, recovery.kept)
+        forward(m, acknowledger.urgent, recovery.acks)
         count(m, self.counters.answers_abandoned, packer.expired[RESPONSES].valid)
 
         # A dead initiator's kept ACKs must give way before those who wait for its slots give up.
@@ -306,17 +308,3 @@ class SuetEndpoint(wiring.Component):
             self.counters.timeouts.eq(packer.counters.timeouts),
         ]
         return list(packer.restart)
-
-
-def _either(m: Module, first: Stream, second: Stream, sink: Stream) -> None:
-    """Two sources take turns at a ``sink`` that reads its payload only as it takes it."""
-    was_first = Signal()
-    is_first = first.valid & ~(second.valid & was_first)
-    with m.If(fire(sink)):
-        m.d.sync += was_first.eq(is_first)
-    m.d.comb += [
-        sink.valid.eq(first.valid | second.valid),
-        sink.payload.eq(Mux(is_first, first.payload, second.payload)),
-        first.ready.eq(sink.ready & is_first),
-        second.ready.eq(sink.ready & ~is_first),
-    ]

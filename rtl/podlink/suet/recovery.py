@@ -3,10 +3,10 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.stream import Stream
+from ..lib.stream import Stream, fire
 from ..lib.table import Table
 from ..transport.orders import Orders
 from .ack_reader import Meaning
@@ -43,10 +43,13 @@ class Recovery(wiring.Component):
       is from before a restart.
     - The far end's CLEAR releases this end's kept ACKs, on ``responses``.
 
-    CLEARs that wait for one peer merge, so this never waits for the link.
+    CLEARs that wait for one peer merge, so this never waits for the link. The target's own ``acks``
+    take turns with them, and its news of what is ``kept`` with the far end's CLEARs.
     """
 
     report: Any
+    acks: Stream
+    kept: Stream
     requests: Stream
     responses: Stream
     urgent: Stream
@@ -57,6 +60,8 @@ class Recovery(wiring.Component):
         super().__init__(
             {
                 "report": In(report_signature(config)),
+                "acks": In(packer.urgent),
+                "kept": In(packer.feedback),
                 "requests": Out(packer.feedback),
                 "responses": Out(packer.feedback),
                 "urgent": Out(packer.urgent),
@@ -67,7 +72,10 @@ class Recovery(wiring.Component):
         m = Module()
         m.submodules.clears = clears = Orders(packer_config(self.config), is_numbered=False)
         report, header, meaning = self.report, self.report.header, self.report.meaning
-        outputs = self.requests, self.responses, clears.feedback
+        cleared: Stream = stream.Signature(self.kept.payload.shape()).create(path=("cleared",))
+        _either(m, cleared, self.kept, self.responses)
+        _either(m, self._as_packet(m, clears.o), self.acks, self.urgent)
+        outputs = self.requests, cleared, clears.feedback
         peer, number = Signal.like(report.peer), Signal(PSN_BITS, reset_less=True)
         for output in outputs:
             m.d.comb += [output.p.peer.eq(peer), output.p.number.eq(number)]
@@ -87,7 +95,7 @@ class Recovery(wiring.Component):
                 is_kept.eq(report.has_packet & meaning.is_kept),
                 is_clear.eq(report.has_packet & meaning.clears),
                 has_gap.eq(report.has_packet & meaning.shows_gap),
-                self.responses.p.rewind.eq(header.flags.ack.retx),
+                cleared.p.rewind.eq(header.flags.ack.retx),
             ]
             with m.If(header.type == PacketType.NACK):
                 m.d.sync += number.eq(header.expected)
@@ -97,19 +105,18 @@ class Recovery(wiring.Component):
         # A NACK or a CLEAR completes packets only on a failed connection. Then their release has
         # the one number, and the far end's timer makes up for the CLEAR.
         asks = has_gap & self._begins_pass(m, psn, has_gap, moved)
-        m.d.comb += [self.responses.p.release.eq(1), clears.feedback.p.release.eq(1)]
+        m.d.comb += [cleared.p.release.eq(1), clears.feedback.p.release.eq(1)]
         with m.If(report.ends):
             m.d.sync += [
                 self.requests.valid.eq(moved | rewinds),
                 self.requests.p.release.eq(moved),
                 self.requests.p.rewind.eq(~moved),
-                self.responses.valid.eq(is_clear & ~moved),
+                cleared.valid.eq(is_clear & ~moved),
                 clears.feedback.valid.eq(asks | is_kept & ~has_gap),
                 clears.feedback.p.rewind.eq(asks),
             ]
             with m.If(moved):
                 m.d.sync += number.eq(report.oldest)
-        self._send(m, clears.o)
         return m
 
     def _begins_pass(self, m: Module, psn: Signal, has_gap: Signal, moved: Signal) -> Value:
@@ -128,15 +135,31 @@ class Recovery(wiring.Component):
         ]
         return moved | ~old.has_gap | ~NEAR_PSNS.precedes(old.latest, near)
 
-    def _send(self, m: Module, clear: Stream) -> None:
-        response = self.urgent.p.control.response
+    def _as_packet(self, m: Module, clear: Stream) -> Stream:
+        packet: Stream = stream.Signature(self.urgent.payload.shape()).create(path=("clear",))
+        response = packet.p.control.response
         m.d.comb += [
-            self.urgent.valid.eq(clear.valid),
-            clear.ready.eq(self.urgent.ready),
-            self.urgent.p.peer.eq(clear.p.peer),
-            self.urgent.p.cls.eq(RESPONSES),
+            packet.valid.eq(clear.valid),
+            clear.ready.eq(packet.ready),
+            packet.p.peer.eq(clear.p.peer),
+            packet.p.cls.eq(RESPONSES),
             response.clears.eq(1),
             response.psn.eq(clear.p.order.upto),
             response.lag.eq(1),
             response.retx.eq(clear.p.order.rewind),
         ]
+        return packet
+
+
+def _either(m: Module, first: Stream, second: Stream, sink: Stream) -> None:
+    """Two sources take turns at a ``sink`` that reads its payload only as it takes it."""
+    was_first = Signal()
+    is_first = first.valid & ~(second.valid & was_first)
+    with m.If(fire(sink)):
+        m.d.sync += was_first.eq(is_first)
+    m.d.comb += [
+        sink.valid.eq(first.valid | second.valid),
+        sink.payload.eq(Mux(is_first, first.payload, second.payload)),
+        first.ready.eq(sink.ready & is_first),
+        second.ready.eq(sink.ready & ~is_first),
+    ]
