@@ -182,4 +182,4 @@ async def each_ecn_mark_is_echoed_and_counted(dut):
     await a.xpu.transact(write(2, peer=1))
     await ClockCycles(dut.clk, 5)
     assert [packet.ecn_echo for packet in b.packets(AckPacket)] == [1, 1, 0]
-    assert (a.faults(), b.faults()) == ({"ecn_echoes": 2}, {"ecn_marks": 2})
+    assert (a.faults(), b.faults()) == ({"ecn_echoes": 2}, {"ecn_received": 2})

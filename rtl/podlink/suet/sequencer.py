@@ -38,7 +38,7 @@ class Sequencer(wiring.Component):
         "drop_outside_window": "Requests whose PSN is far from the expected one",
         "drop_closed": "Requests on a connection that was closed because its peer had restarted",
         "peer_restarts": "Connections that were closed because a new request had an old PSN",
-        "ecn_marks": "Requests that came with an ECN mark",
+        "ecn_received": "Requests that came with an ECN mark",
     }
 
     arrival: Stream
@@ -129,7 +129,7 @@ class Sequencer(wiring.Component):
 
         m.d.comb += [
             table.write.en.eq(self.arrival.ready),
-            self._events.ecn_marks.eq(self.arrival.ready & known & self.arrival.p.congested),
+            self._events.ecn_received.eq(self.arrival.ready & known & self.arrival.p.congested),
         ]
         in_doubt = ~fsm.ongoing("LOOK_UP") & ~(fsm.ongoing("CHECK") & ~self.accepted.ready)
         load_on_restart(m, self.restart, table, unless=in_doubt, expected=self.restart.p.psn)
