@@ -61,6 +61,7 @@ async def with_retransmission_everything_runs_exactly_once(dut, stall, loss):
 async def with_retransmission_needless_resends_are_harmless(dut):
     a, b = await start_pair(dut, timeout=40)
     b.delays = [1, 200]
+    await reopen(a, b, 0x7FFF_FFFC)
     await check_exactly_once(a, issue_random(a, 40))
     assert b.count("answers_resent")
     assert b.count("drop_duplicate") or bench_parameters().acks_delivery

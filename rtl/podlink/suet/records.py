@@ -65,11 +65,14 @@ class Control(data.Union):
 
 
 def _answered_psn(control: Any) -> Value:
-    return control.response.psn
+    return control.response.psn[: PackerConfig.number_bits]
 
 
 def packer_config(config: SuetEndpointConfig) -> PackerConfig:
-    """With retransmission, requests are held until they complete, and responses until cleared."""
+    """With retransmission, requests are held until they complete, and responses until cleared.
+
+    The packer knows them by the low bits of their PSNs.
+    """
     return PackerConfig(
         width=config.width,
         peers=config.peers,
@@ -81,7 +84,6 @@ def packer_config(config: SuetEndpointConfig) -> PackerConfig:
         scheduler=config.scheduler,
         half_rate=not config.merges_headers,
         holds=(Hold(), Hold(label=_answered_psn, discards=True)) if config.retransmit else (),
-        number_bits=PSN_BITS,
     )
 
 

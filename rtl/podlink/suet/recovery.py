@@ -1,5 +1,6 @@
 """Turns what the completer learns into releases, resends and CLEAR packets."""
 
+from dataclasses import replace
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
@@ -70,7 +71,8 @@ class Recovery(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.clears = clears = Orders(packer_config(self.config), is_numbered=False)
+        whole_psns = replace(packer_config(self.config), number_bits=PSN_BITS)
+        m.submodules.clears = clears = Orders(whole_psns, is_numbered=False)
         report, header, meaning = self.report, self.report.header, self.report.meaning
         cleared: Stream = stream.Signature(self.kept.payload.shape()).create(path=("cleared",))
         _either(m, cleared, self.kept, self.responses)
@@ -138,9 +140,9 @@ class Recovery(wiring.Component):
     def _as_packet(self, m: Module, clear: Stream) -> Stream:
         packet: Stream = stream.Signature(self.urgent.payload.shape()).create(path=("clear",))
         response = packet.p.control.response
+        m.d.sync += clear.ready.eq(fire(packet))  # which settles late
         m.d.comb += [
-            packet.valid.eq(clear.valid),
-            clear.ready.eq(packet.ready),
+            packet.valid.eq(clear.valid & ~clear.ready),
             packet.p.peer.eq(clear.p.peer),
             packet.p.cls.eq(RESPONSES),
             response.clears.eq(1),

@@ -2,11 +2,11 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Const, Module, Mux, Signal
+from amaranth.hdl import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.bits import index_bits
+from ..lib.bits import index_bits, less
 from ..lib.counters import count_events, counter_layout, event_flags
 from ..lib.stream import Stream, fire, forward, packets
 from ..lib.table import Table, lookup_signature, share
@@ -167,7 +167,11 @@ class Sender(wiring.Component):
         numbering, receipt = table.read[0].data, self.receipt.data
         executed = receipt.executed[:16]
         rides = receipt.owed & ~receipt.congested & (numbering.told != executed) & ~self._again
-        psn = self.i.p.place.number if self.config.retransmit else numbering.next_psn
+        psn = numbering.next_psn
+        if self.config.retransmit:  # the latest PSN that ends in the packet's number
+            number = self.i.p.place.number
+            low, high = psn[: len(number)], psn[len(number) :]
+            psn = Cat(number, Mux(less(low, number), high - 1, high))
         clear = self.progress.data.oldest + ~psn  # their difference, less 1
         with m.If(self.i.p.place.cls == REQUESTS):
             m.d.comb += [

@@ -183,7 +183,7 @@ class Holder(wiring.Component):
             with m.State("LOOK_UP"):
                 m.d.comb += [orders.o.ready.eq(is_order), visit.ready.eq(is_visit)]
                 m.d.sync += [
-                    timer.eq(Mux(is_empty, 0, timers.read[0].data)),
+                    timer.eq(timers.read[0].data),
                     order.eq(orders.o.p.order),
                     order.release.eq(is_order & orders.o.p.order.release),
                     order.rewind.eq(is_order & orders.o.p.order.rewind),
@@ -211,15 +211,15 @@ class Holder(wiring.Component):
                 m.next = "RELEASE"
 
             with m.State("RELEASE"):
-                with m.If(is_empty | judged & ~is_released & ~order.rewind):
-                    m.next = "FINISH"
-                with m.Elif(judged & ~is_released):
-                    m.next = "CLAIM"
-                with m.Elif(judged & ~is_leaving):
+                with m.If(judged & is_released & ~is_leaving):
                     m.d.comb += self.done.valid.eq(1)
                     m.d.sync += timer.eq(0)
                     with m.If(self.done.ready):
                         m.next = "FREE"
+                with m.Elif(judged & ~is_released & order.rewind):
+                    m.next = "CLAIM"
+                with m.Elif(judged & ~is_released | is_empty):
+                    m.next = "FINISH"
 
             with m.State("FREE"):
                 m.d.comb += held.front.ready.eq(1)
