@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from podlink.lib.bits import view
+from podlink.lib.bits import encode_one_hot, view
 from podlink.lib.levels import step
 from podlink.lib.ram import Ram
 from podlink.lib.slot_pool import SlotPool
@@ -90,7 +90,7 @@ class Ingress(wiring.Component):
         m.d.comb += [
             queue.eq(Mux(first, named, kept)),
             queues.push.eq(Mux(fire(self.i), queue, 0)),
-            queues.push_index.eq(Mux(first, cls * config.ports + beat.dest, kept_index)),
+            queues.push_index.eq(Mux(first, encode_one_hot(named), kept_index)),
         ]
         m.d.sync += [
             kept.eq(queue),

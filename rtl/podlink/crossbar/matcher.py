@@ -86,11 +86,12 @@ class Matcher(wiring.Component):
             due, more_due = self._choose_classes(m, n, asking[n], ~resting[n])
             chosen = blend(begun.replicate(config.classes), opened[n], due)
             goes_on = ~blend(resting[n], outlook.first_is_last, outlook.second_is_last)
-            serve = accept.replicate(config.classes) & chosen
+            accepted = accept.replicate(config.classes)
             m.d.sync += [
-                self.serve[n].eq(serve),
-                resting[n].eq(~(serve & has_beat[n])),  # `~serve` would be an inverter behind it
-                opened[n].eq(blend(serve, goes_on, opened[n])),
+                self.serve[n].eq(accepted & chosen),
+                # Without `has_beat`, this would be an inverter behind `serve`'s gate.
+                resting[n].eq(~(accepted & (chosen & has_beat[n]))),
+                opened[n].eq(blend(accepted, chosen & goes_on, opened[n])),
                 engaging[n].eq(
                     blend(accept, self._ports_of(chosen & goes_on), engaging[n] & ~parked)
                 ),

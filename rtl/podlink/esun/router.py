@@ -10,7 +10,7 @@ from podlink.ethernet.classes import CLASS_MAP
 from podlink.lib.bits import index_bits
 from podlink.lib.counters import count_first, counter_layout
 from podlink.lib.fifo import Fifo
-from podlink.lib.stream import Stream, fire, forward, packets, register
+from podlink.lib.stream import SkidBuffer, Stream, fire, forward, packets
 
 from .config import SwitchConfig
 from .encapsulations import ESUN
@@ -40,11 +40,10 @@ class Router(wiring.Component):
     def __init__(self, config: SwitchConfig) -> None:
         self.config = config
         self.COUNTERS = drops_of(config.network)
-        self._routed = config.frames(dest=index_bits(config.ports))
         super().__init__(
             {
                 "i": In(packets(config.width)),
-                "o": Out(self._routed),
+                "o": Out(config.frames(dest=index_bits(config.ports))),
                 "update": In(update_layout(config)),
                 "class_map": In(CLASS_MAP),
                 "counters": Out(counter_layout(self.COUNTERS)),
@@ -68,7 +67,7 @@ class Router(wiring.Component):
         # which cannot be stalled, never run out of room before the beats do.
         depth = self.beats_inside(self.config) + 1
         m.submodules.beats = beats = Fifo(self.i.payload.shape(), depth)
-        m.submodules.verdicts = verdicts = Fifo(self._verdict(), depth)
+        m.submodules.verdicts = verdicts = Fifo(self._verdict(), depth, registered=True)
         forward(m, self.i, beats.i)
         m.d.comb += [
             verdicts.i.valid.eq(lookup.o.valid),
@@ -77,8 +76,11 @@ class Router(wiring.Component):
             verdicts.i.p.drop.eq(lookup.o.p.drops.any()),
         ]
 
-        routed: Stream = self._routed.create(path=("routed",))
-        forward(m, register(m, routed) if self.config.lookup_latency >= 6 else routed, self.o)
+        routed = self.o
+        if self.config.lookup_latency >= 6:
+            m.submodules.buffer = buffer = SkidBuffer(self.o.payload.shape())
+            forward(m, buffer.o, self.o)
+            routed = buffer.i
         verdict = verdicts.o.p
         m.d.comb += [
             routed.valid.eq(beats.o.valid & verdicts.o.valid & ~verdict.drop),
