@@ -205,7 +205,7 @@ async def injected_answers_must_fit(dut):
     data = random.randbytes(30)
     good = [TaggedResponse(tag=each.tag, address=0x34, data=data) for each in sent]
     answers = [
-        *(replace(good[0], tag=good[0].tag ^ 1 << bit) for bit in (9, 10, 23)),
+        *(replace(good[0], tag=good[0].tag ^ 1 << bit, data=bytes(30)) for bit in (9, 10, 23)),
         *[good[0]] * 2,
         replace(good[1], data=data[1:]),
         replace(good[2], address=0x35),
