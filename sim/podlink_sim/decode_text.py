@@ -108,6 +108,7 @@ def _sue(frame: Fields) -> Iterator[str]:
         yield "SUE Lite {type} vc={vc}".format(**frame)
     else:
         line = "SUE {type} vc={vc} xpu={xpu} partition={partition} npsn={npsn:#x}".format(**frame)
+        line += " retx" * frame["retx"]
         yield line + f" {_name(SueOp, frame['op'])}={frame['apsn']:#x}" * bool(frame["op"])
     for each in frame.get("commands") or frame.get("responses", ()):
         if frame["type"] == "opaque":

@@ -127,7 +127,7 @@ class Mirror:
         carrier = kind.decode(frame)
         packet = sue_in(carrier)
         assert (packet.xpu, packet.partition) == (XPU, PARTITION)
-        assert packet.op != SueOp.UNUSED
+        assert packet.op != SueOp.UNUSED or self.count("peer_restarts")
         return carrier.destination & 0x3FFF, packet
 
     async def _return_frames(self):
@@ -147,6 +147,7 @@ class Mirror:
                 self.inject(
                     self.frame(replace(packet, xpu=peer), source=peer, destination=destination)
                 )
+                packet = replace(packet, retx=1)
 
     async def _return_ordered_sets(self):
         dut = self.dut

@@ -45,7 +45,7 @@ async def loss_and_repeats_change_nothing(dut):
     for name in "retransmits", "timeouts", "nacks_sent", "drop_duplicate", "drop_out_of_order":
         assert bench.count(name), f"the stimulus made no {name}"
     assert {0xFFFF, 0} <= set(numbers(bench))
-    assert not bench.counts("connections_failed", "drop_broken", "drop_out_of_window")
+    assert not bench.counts("connections_failed", "drop_broken", "drop_out_of_window", "peer_")
 
 
 @check
@@ -77,7 +77,7 @@ async def a_gap_gets_one_nack_and_a_repeat_an_ack(dut):
     assert feedback(bench) == [(SueOp.NACK, 0)]
     bench.expect(1, npsn=0)
     await bench.wait(250)
-    bench.deliver(1, npsn=0, commands=(TINY,))
+    bench.deliver(1, npsn=0, retx=1, commands=(TINY,))
     await bench.wait(bench.config.ack_delay)
     assert feedback(bench)[1:] == [(SueOp.ACK, 0)] * 2
     expected = {"drop_out_of_order": 3, "drop_out_of_window": 2, "drop_duplicate": 1}
@@ -97,6 +97,7 @@ async def stale_and_impossible_acks_free_nothing(dut):
     bench.deliver(1, op=SueOp.ACK, apsn=2, vc=1)
     await bench.wait(2 * TIMEOUT)
     assert numbers(bench) == [0, 1, 2, 1, 2]
+    assert [seen.packet.retx for seen in bench.seen] == [0, 0, 0, 1, 1]
     assert bench.counts("bad_", "stale") == {"bad_feedback": 4, "stale_acks": 1}
     bench.deliver(1, op=SueOp.NACK, apsn=2)
     await bench.wait(150)
@@ -178,19 +179,30 @@ async def a_dead_peer_fails_alone_and_can_be_reopened(dut):
 
 
 @check
-async def a_peer_that_restarts_is_not_taken_for_its_old_self(dut):
+async def a_peer_that_restarts_is_neither_served_nor_acknowledged(dut):
+    """Its new packets run up to and past the number that is expected of its old self."""
     bench = await Bench.start(dut)
-    await send_apart(bench, 5)
-    await bench.drained()
-    await bench.wait(300)
     bench.lose(1.0)
-    for npsn in range(2):
-        bench.deliver(1, npsn=npsn, op=SueOp.ACK, apsn=0xFFFF, commands=(TINY,))
-    await bench.wait(200)
-    assert bench.counts("drop_") == {"drop_duplicate": 2}
-    await bench.connect(1, 0x4000)
-    bench.deliver(1, npsn=5, commands=(TINY,))
-    bench.expect(1, npsn=0x4000)
+    for restarts, first in enumerate((0, 0x4000), 1):
+        for npsn in range(3):
+            bench.expect(1, npsn=first + npsn)
+        await bench.drained()
+        await bench.wait(300)
+        bench.seen.clear()
+        bench.expect(1, npsn=first + 3)  # its ACK is still waiting
+        for retx in 0, 1:
+            for npsn in range(6):
+                bench.deliver(1, npsn=first + npsn, retx=retx, commands=(TINY,))
+        bench.expect(3, npsn=restarts - 1)
+        await bench.drained()
+        bench.send(1, 0, TINY, arrives=False)
+        await bench.wait(300)
+        assert [seen.packet.op for seen in bench.seen if seen.peer == 1] == [SueOp.UNUSED]
+        expected = {"peer_restarts": restarts, "drop_closed": 12 * restarts}
+        assert bench.counts("drop_", "peer_") == expected
+        await bench.connect(1, first + 0x4000)
+    bench.deliver(1, npsn=0x4004, commands=(TINY,))
+    bench.expect(1, npsn=0x8000)
     await bench.drained()
     assert bench.count("drop_out_of_window") == 1
 

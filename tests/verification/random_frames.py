@@ -151,7 +151,7 @@ def chain(rng, kind):
 
 def sue(rng, name, kind):
     vc, commands, listed = chain(rng, kind)
-    fields = bits(rng, xpu=10, npsn=16, apsn=16, partition=10) | {"vc": vc}
+    fields = bits(rng, xpu=10, retx=1, npsn=16, apsn=16, partition=10) | {"vc": vc}
     fields["op"] = {"empty": 0, "ack": 1, "nack": 2}.get(kind, rng.randrange(3))
     frame = with_sue(carrier(rng, name), SuePacket(**fields, commands=commands))
     fields |= {"encapsulation": name, "transport": "sue", "crc_ok": True, "type": kind}

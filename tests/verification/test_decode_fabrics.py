@@ -83,7 +83,9 @@ def test_any_damage_is_survived(decoded):
 def test_text(decoded):
     ends = {"destination": 1, "source": 0}
     add = TaggedRequest(op=3, address=0x40, tag=5, detail=2, data=b"\7\0\0\0", signed=1)
-    request = SuePacket(xpu=0, npsn=3, op=1, apsn=2, partition=7, commands=(add.to_command(),))
+    request = SuePacket(
+        xpu=0, npsn=3, retx=1, op=1, apsn=2, partition=7, commands=(add.to_command(),)
+    )
     answer = TaggedResponse(tag=5, status=3).to_command()
     frames = [
         FOLDED_REQUEST[:-4],
@@ -103,7 +105,7 @@ def test_text(decoded):
         "    clear spdcid=0x1 dpdcid=0x2 clear_psn=0x9 retx",
         "#3  2 ns  60 bytes  FCS absent  CRC good",
         "    UFH_32 0x0 > 0x1 dscp=0 ecn=0 hop_limit=15",
-        "    SUE request vc=0 xpu=0 partition=7 npsn=0x3 ack=0x2",
+        "    SUE request vc=0 xpu=0 partition=7 npsn=0x3 retx ack=0x2",
         "      fetching_atomic add 4 bytes at 0x40 tag=0x5 signed data=07000000",
         "#4  3 ns  00:00:00:00:00:00 > 00:00:00:00:00:01  60 bytes  FCS absent  CRC good",
         "    ESUN cos=0 ecn=0 ttl=15 user=0 label=0x0000",

@@ -59,6 +59,7 @@ def test_sue_has_the_known_bytes():
     body = bytes.fromhex("2321 abcd c155 1234" + CHAIN).ljust(38, b"\0")
     assert with_sue(CARRIERS[0], packet).payload == body + crc32c(body).to_bytes(4)
     assert SuePacket(xpu=1, op=SueOp.ACK, apsn=7).encode().hex() == "1001" + "00000000" + "00070000"
+    assert SuePacket(xpu=1, retx=1).encode().hex().startswith("0401")
 
 
 def test_sue_lite_has_the_known_bytes():
@@ -70,7 +71,7 @@ def test_sue_lite_has_the_known_bytes():
 def test_random_sue_packets_survive_a_round_trip_and_show_any_flipped_bit(carrier):
     rng = random.Random(1)
     for _ in range(40):
-        widths = {"xpu": 10, "vc": 2, "npsn": 16, "apsn": 16, "partition": 10}
+        widths = {"xpu": 10, "vc": 2, "retx": 1, "npsn": 16, "apsn": 16, "partition": 10}
         fields = {name: rng.getrandbits(bits) for name, bits in widths.items()}
         packet = SuePacket(**fields, op=rng.choice(list(SueOp)), commands=random_commands(rng))
         frame = with_sue(replace(carrier, tci=rng.choice([None, 5])), packet)

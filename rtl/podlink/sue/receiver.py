@@ -34,7 +34,7 @@ def facts_layout(config: SueEndpointConfig) -> data.StructLayout:
         "has_commands": 1,
     }
     if not config.lite:
-        facts |= {"op": wire.Feedback, "npsn": wire.PSN_BITS, "apsn": wire.PSN_BITS}
+        facts |= {"op": wire.Feedback, "retx": 1, "npsn": wire.PSN_BITS, "apsn": wire.PSN_BITS}
     return data.StructLayout(facts)
 
 
@@ -119,7 +119,7 @@ class Receiver(wiring.Component):
             is_wrong |= (rh.vc != cos) | (rh.xpu != source[: wire.XPU_BITS])
             is_foreign = rh.partition != self.partition
             with m.If(self.i.valid & first):
-                m.d.sync += [facts[name].eq(rh[name]) for name in ("op", "npsn", "apsn")]
+                m.d.sync += [facts[name].eq(rh[name]) for name in ("op", "retx", "npsn", "apsn")]
 
         earlier = Signal(range(2 * config.pdu_bytes))  # bytes; stops once it is past the limit
         total = named(m, earlier + count_low_ones(beat.keep))

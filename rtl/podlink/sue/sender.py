@@ -156,8 +156,10 @@ class Sender(wiring.Component):
         expected = named(m, Array(each.expected for each in self.telling)[place.cls])
         has_gap = Array(each.has_gap for each in self.telling)[place.cls]
         is_nack = named(m, ~place.has_slot & beat.control.bytes[0] & has_gap)
+        with m.If(~Array(each.closed for each in self.telling)[place.cls]):
+            m.d.comb += header.op.eq(Mux(is_nack, wire.Feedback.NACK, wire.Feedback.ACK))
         m.d.comb += [
-            header.op.eq(Mux(is_nack, wire.Feedback.NACK, wire.Feedback.ACK)),
+            header.retx.eq(place.has_slot & place.again),
             header.xpu.eq(self.xpu),
             header.npsn.eq(Mux(place.has_slot, place.number, 0)),
             header.vc.eq(place.cls),

@@ -30,12 +30,13 @@ class _Receipt(data.Struct):
     owes_ack: unsigned(1)  # which is sent even if it has no news,
     owes_nack: unsigned(1)  # and is a NACK
     heard: unsigned(PSN_BITS)  # the first of our packets that the peer has not acknowledged
+    closed: unsigned(1)  # the peer has restarted
 
 
 def telling_signature(config: SueEndpointConfig) -> wiring.Signature:
     """The sender's view of the ``peer`` that it named a cycle ago. It has ``told`` it that."""
     asked = {"peer": Out(config.peer_bits), "told": Out(1)}
-    return wiring.Signature({**asked, "expected": In(PSN_BITS), "has_gap": In(1)})
+    return wiring.Signature({**asked, "expected": In(PSN_BITS), "has_gap": In(1), "closed": In(1)})
 
 
 class Sequencer(wiring.Component):
@@ -46,6 +47,10 @@ class Sequencer(wiring.Component):
     packet to ride on, and then asks for one of its own on ``bare``. A gap or a duplicate ends all
     waiting. What the packets say of the other direction leaves on ``feedback``.
 
+    An old number on a packet that has not been sent before means that its peer has restarted.
+    Nothing more of that peer's is accepted or acknowledged until ``restart``: its first packets
+    would be lost as duplicates, and the later ones delivered.
+
     Throughput: 1 packet per cycle. Reset: every peer is at number 0 after ``peers`` cycles.
     """
 
@@ -53,6 +58,8 @@ class Sequencer(wiring.Component):
         "drop_duplicate": "Packets that had been received before",
         "drop_out_of_order": "Packets behind a gap",
         "drop_out_of_window": f"Packets more than {WINDOW:,} away from the expected number",
+        "drop_closed": "Packets on a connection that was closed because its peer had restarted",
+        "peer_restarts": "Connections that were closed because a new packet had an old number",
         "stale_acks": "ACKs and NACKs that are behind the one before them",
         "feedback_overruns": "ACKs and NACKs that came too fast, and were ignored",
     }
@@ -98,6 +105,7 @@ class Sequencer(wiring.Component):
             receipts.read[2].addr.eq(self.telling.peer),
             self.telling.expected.eq(receipts.read[2].data.expected),
             self.telling.has_gap.eq(receipts.read[2].data.has_gap),
+            self.telling.closed.eq(receipts.read[2].data.closed),
             told.write.en.eq(self.telling.told),
             told.write.addr.eq(asked),
             told.write.data.eq(self.telling.expected),
@@ -114,10 +122,12 @@ class Sequencer(wiring.Component):
 
     def _judge(self, m: Module, receipts: Table, line: Stream, hurries: Signal) -> None:
         packet, old, new = self.i.payload, receipts.read[0].data, receipts.write.data
-        counts = named(m, self.i.valid & packet.has_commands & receipts.ready)
+        is_numbered = self.i.valid & packet.has_commands & receipts.ready
+        counts = named(m, is_numbered & ~old.closed)
         ahead = named(m, _NUMBERS.distance(old.expected, packet.npsn))
         is_near = at_most(ahead, WINDOW) | ~at_most(ahead, (1 << PSN_BITS) - WINDOW - 1)
-        is_duplicate = named(m, counts & is_near & ahead[-1])
+        is_old = named(m, counts & is_near & ahead[-1])
+        is_duplicate, closes = is_old & packet.retx, is_old & ~packet.retx
         is_early = named(m, counts & is_near & ~ahead[-1] & ~self.in_order)
         accepts, opens_gap = self.in_order & self.fits, is_early & ~old.has_gap
         answers = named(m, accepts | is_duplicate | opens_gap)
@@ -131,11 +141,14 @@ class Sequencer(wiring.Component):
             new.in_line.eq(old.in_line | answers),
             new.owes_ack.eq(old.owes_ack | is_duplicate),
             new.owes_nack.eq(old.owes_nack | opens_gap),
+            new.closed.eq(old.closed | closes),
             line.valid.eq(answers & ~old.in_line),
             line.p.peer.eq(packet.peer),
             self.events.drop_duplicate.eq(is_duplicate),
             self.events.drop_out_of_order.eq(is_early),
             self.events.drop_out_of_window.eq(counts & ~is_near),
+            self.events.drop_closed.eq(closes | is_numbered & old.closed),
+            self.events.peer_restarts.eq(closes),
         ]
         with m.If(is_duplicate | opens_gap):
             m.d.sync += hurries.eq(1)
@@ -187,14 +200,12 @@ class Sequencer(wiring.Component):
                     m.next = "ANSWER"
 
             with m.State("ANSWER"):
-                m.d.comb += [
-                    receipts.load.valid.eq(1),
-                    *(new[name].eq(old[name]) for name in ("expected", "has_gap", "heard")),
-                ]
+                kept = "expected", "has_gap", "heard", "closed"
+                m.d.comb += [receipts.load.valid.eq(1), *(new[name].eq(old[name]) for name in kept)]
                 with m.If(receipts.load.ready):
                     has_news = told.read[0].data != old.expected
                     m.d.sync += [
-                        self.bare.valid.eq(has_news | old.owes_ack | old.owes_nack),
+                        self.bare.valid.eq((has_news | old.owes_ack | old.owes_nack) & ~old.closed),
                         self.bare.p.peer.eq(peer),
                         self.bare.p.is_nack.eq(old.owes_nack),
                     ]

@@ -35,7 +35,8 @@ class ReliabilityHeader(data.Struct):
     vc: unsigned(2)
     npsn: unsigned(PSN_BITS)  # this packet's number, if it has commands
     xpu: unsigned(XPU_BITS)  # the sender
-    reserved0: unsigned(2)
+    retx: unsigned(1)  # it has been sent before; podlink's use of a reserved bit
+    reserved0: unsigned(1)
     op: Feedback
     version: unsigned(2)
 

@@ -20,7 +20,7 @@ _PADDED_BYTES = 56  # ahead of the R-CRC, a VLAN tag not counted
 _PREFIX = Fields("a command's prefix", more=1, _r=2, control_words=4, data_bytes=9)
 _HEADER = Fields(
     "the reliability header",
-    **{"version": 2, "op": 2, "_r": 2, "xpu": 10, "npsn": 16},
+    **{"version": 2, "op": 2, "_r": 1, "retx": 1, "xpu": 10, "npsn": 16},
     **{"vc": 2, "_s": 4, "partition": 10, "apsn": 16},
 )
 
@@ -78,6 +78,7 @@ class SuePacket:
     xpu: int  # the sender
     vc: int = 0
     npsn: int = 0  # this packet's number
+    retx: int = 0  # it has been sent before
     op: int = SueOp.UNUSED
     apsn: int = 0
     partition: int = 0

@@ -463,7 +463,7 @@ local function read_sue_chain(frame, vc, bare_type)
 end
 
 local function read_sue(frame)
-    local layout = "version:2 op:2 _:2 xpu:10 npsn:16 vc:2 _:4 partition:10 apsn:16"
+    local layout = "version:2 op:2 _:1 retx:1 xpu:10 npsn:16 vc:2 _:4 partition:10 apsn:16"
     local header = frame:read("the reliability header", layout, frame.tree)
     if header.version ~= 0 then refuse("unknown SUE version %d", header.version) end
     if header.op > 2 then refuse("unknown op %d in the reliability header", header.op) end
