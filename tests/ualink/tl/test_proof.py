@@ -5,6 +5,7 @@ from amaranth.hdl import Assert, Assume, Cat, Instance, Module, Mux, ResetSignal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
+from podlink.lib.stream import stalled
 from podlink.ualink import UalinkTlConfig
 from podlink.ualink.tl import credits
 from podlink.ualink.tl.credits import GRANTS, POOL, Account, Credits, Wallet
@@ -22,14 +23,17 @@ class Claim(wiring.Component):
     def __init__(self, config, *, step):
         self.config, self.step = config, step
         inputs = dict.fromkeys(("valid", "ready", "lend", "borrowed", "save", "sent"), In(1))
-        inputs |= {"field": In(REQUESTS.field), "grants": In(GRANTS)}
+        inputs |= {"queued": In(REQUESTS.queued), "grants": In(GRANTS)}
         super().__init__(inputs | dict.fromkeys(("arrive", "free", "come_back"), In(Credits)))
 
     def elaborate(self, platform):
         m = Module()
         m.submodules.wallet = wallet = Wallet(self.config, REQUESTS, keep=4)
-        m.d.comb += [wallet.i.valid.eq(self.valid), wallet.i.payload.eq(self.field)]
+        m.d.comb += [wallet.i.valid.eq(self.valid), wallet.i.payload.eq(self.queued)]
         m.d.comb += wallet.o.ready.eq(self.ready)
+        waited, offered = Signal(), Signal.like(self.queued)
+        m.d.sync += [waited.eq(stalled(wallet.i)), offered.eq(self.queued)]
+        m.d.comb += Assume(~waited | (self.queued == offered))
         true = Cat(self.facts(m, wallet)).all()
         if not self.step:
             m.d.comb += Assert(true)
@@ -61,7 +65,7 @@ class Loop(Claim):
     def facts(self, m, wallet):
         m.submodules.account = account = Account(self.config)
         m.d.comb += account.sent.eq(self.sent)
-        cargo, pays = self.field.cargo, wallet.o.valid & self.ready
+        cargo, pays = self.queued.field.cargo, wallet.o.valid & self.ready
         prices = {"commands": pays, "data": Mux(pays & cargo.data, cargo.span + 1, 0)}
         facts = [account.covered]
         for name, size in account.sizes.items():
@@ -122,5 +126,5 @@ def test_the_loop_can_fill_the_buffer(tmp_path):
 
 
 def test_the_proof_fails_for_a_wallet_that_trusts_its_old_view(tmp_path, monkeypatch):
-    monkeypatch.setattr(credits._Balance, "exceeds", lambda self, n: self.above.bit_select(n, 1))
+    monkeypatch.setattr(credits._Balance, "plenty", lambda self: self.exceeds(self._price - 1))
     assert not holds(Loop(LEAST, step=True), tmp_path, cycles=STEPS + 1, from_any_state=True)

@@ -149,13 +149,18 @@ class Dispatcher(wiring.Component):
         with m.Else():
             # A read runs from its first enabled byte to its last.
             skipped = {"--10": 1, "-100": 2, "1000": 3}
-            final_word = Mux(header.length == 0, header.attr[:4], header.attr[4:])
             lead = look_up(m, header.attr[:4], skipped, 0, 2)
-            trail = look_up(m, final_word[::-1], skipped, 0, 2)
+            # One adder finds its size: 4 * length + (3 - lead) + (1 - bytes skipped at the end).
+            rests = {enables: 1 - trail for enables, trail in skipped.items()}
+            rest, last_rest = (
+                look_up(m, word[::-1], rests, 1, range(-2, 2))
+                for word in (header.attr[:4], header.attr[4:])
+            )
+            bytes_read = Cat(~lead, header.length) + Mux(header.length == 0, rest, last_rest)
             m.d.sync += [
                 request.op.eq(Op.READ),
                 request.address[:2].eq(lead),
-                request.size.eq(size - lead - trail),
+                request.size.eq(bytes_read),
             ]
 
     def _prepare_refusal(self, m: Module, refusal: Any, ours: Value) -> None:

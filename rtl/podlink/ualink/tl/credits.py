@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from ...lib.bits import at_most, view
+from ...lib.bits import at_most, named, view
 from ...lib.stream import Stream, fire
 from ..commands import VCS
 from .config import UalinkTlConfig
@@ -35,43 +35,38 @@ def allowance(m: Module, most: int, *, used: Value, flit: Value | int) -> Signal
 
 
 class _Balance:
-    """A sender's credits of one kind. They are taken, and seen, through registers.
+    """A sender's credits of one kind. What is ``spent`` leaves ``count`` a cycle later."""
 
-    That keeps the adder out of the decision to send. The view is two cycles old, so right after a
-    payment it promises something only if there is enough for three.
-    """
-
-    def __init__(self, most: int, price: int, recent: Value) -> None:
+    def __init__(self, most: int, price: int) -> None:
         self.count = Signal(ceil_log2(most) + 1)
         self.spent = Signal(range(price + 1))
-        self.above = Signal(price + 1)  # bit n: there were more than n
-        self.plenty = Signal()
-        self._price, self._recent = price, recent
+        self._price = price
 
     def update(self, m: Module, income: Value) -> None:
-        price = self._price
-        m.d.sync += [
-            self.count.eq(self.count + Mux(self.count[-1], 0, income) - self.spent),
-            self.above.eq(Cat(~at_most(self.count, n) for n in range(price + 1))),
-            self.plenty.eq(~at_most(self.count, 4 * price - 1)),
-        ]
+        m.d.sync += self.count.eq(self.count + Mux(self.count[-1], 0, income) - self.spent)
 
-    def exceeds(self, amount: Value | int) -> Value:
-        return Mux(self._recent, self.plenty, self.above.bit_select(amount, 1))
+    def exceeds(self, amount: int) -> Value:
+        return ~at_most(self.count, amount)
+
+    def plenty(self) -> Value:
+        """Enough for the two payments that a register of this cannot have seen, and for more."""
+        return self.exceeds(4 * self._price - 1)
 
 
 class Wallet(wiring.Component):
     """Passes on each field once it can pay for it and its data, and marks how it paid.
 
-    It pays with credits of the field's own virtual channel if it can, and else from the pool. It
-    passes ``ready`` through, and ``o.valid`` may fall.
+    No balance is compared in the cycle that sends. A field passes at once if its virtual channel
+    or the pool had plenty a cycle ago. Otherwise it waits for an exact check of settled balances.
+    Its channel's own credits come first, but a run of fields does not slow down for the last few
+    of them. ``ready`` passes through, and ``o.valid`` may fall.
 
     For a partner that shares its data buffers: with ``lend`` it hands spare data credits of the
     pool to ``lent``, but for ``keep`` of them, and it adds those of ``borrowed``. With ``save`` it
     spends none. ``short`` says that it has too few for a whole packet.
 
-    Latency: none; 2 cycles from ``grants``. Throughput: 1 field per cycle, and 1 in 3 on the last
-    3 command or 15 data credits.
+    Latency: none, or 1 cycle on the last 3 command or 15 data credits; 2 cycles from ``grants``.
+    Throughput: 1 field per cycle, and 1 in 3 on those last credits.
     """
 
     i: Stream
@@ -86,14 +81,13 @@ class Wallet(wiring.Component):
     def __init__(self, config: UalinkTlConfig, kind: Kind, *, keep: int) -> None:
         self.kind = kind
         self.keep = keep
-        self._recent = Signal()  # credits were taken in one of the last two cycles
-        self.commands = [_Balance(config.most_credits, 1, self._recent) for _ in range(VCS + 1)]
-        self.data = [_Balance(config.most_credits, 4, self._recent) for _ in range(VCS + 1)]
-        fields = stream.Signature(kind.field)
+        self.commands = [_Balance(config.most_credits, 1) for _ in range(VCS + 1)]
+        self.data = [_Balance(config.most_credits, 4) for _ in range(VCS + 1)]
+        self.unsettled = Signal()  # some ``spent`` is not 0
         super().__init__(
             {
-                "i": In(fields),
-                "o": Out(fields),
+                "i": In(stream.Signature(kind.queued)),
+                "o": Out(stream.Signature(kind.field)),
                 "grants": In(GRANTS),
                 **dict.fromkeys(("lend", "borrowed", "save"), In(1)),
                 **dict.fromkeys(("lent", "short"), Out(1)),
@@ -106,40 +100,66 @@ class Wallet(wiring.Component):
             self.commands[n].update(m, grant.commands)
             self.data[n].update(m, grant.data + self.borrowed if n == POOL else grant.data)
 
-        cargo = self.i.p.cargo
-        wide, narrow = self.kind.views(self.i.p)
-        vc = Mux(self.i.p.wide, wide.vc, narrow.vc)
-        covers = [
-            commands.exceeds(0) & (~cargo.data | beats.exceeds(cargo.span))
-            for commands, beats in zip(self.commands, self.data, strict=True)
-        ]
-        own = Cat((vc == n) & covers[n] for n in range(VCS))
-        pool = ~own.any()
-        affordable = own.any() | covers[POOL] & ~(self.save & cargo.data)
+        field, vc = self.i.p.field, self.i.p.vc
+        pays = named(m, fire(self.o))
+        sure, sure_of_own = self._foresee(m, busy=pays | self.unsettled)
+        covered, covered_by_own = self._check()
+        checked, checked_own = Signal(), Signal(reset_less=True)
+        affordable = named(m, sure | checked)
+        pool = named(m, ~Mux(checked, checked_own, sure_of_own))
         m.d.comb += [
             self.o.valid.eq(self.i.valid & affordable),
             self.i.ready.eq(self.o.ready & affordable),
-            self.o.payload.eq(self.i.payload),
+            self.o.payload.eq(field),
         ]
         wide, narrow = self.kind.views(self.o.p)
-        with m.If(self.i.p.wide):
+        with m.If(field.wide):
             m.d.comb += wide.pool.eq(pool)
         with m.Else():
             m.d.comb += narrow.pool.eq(pool)
 
-        pays = fire(self.o)
-        lends = self.lend & ~pays & self.data[POOL].exceeds(self.keep)
-        beats = Mux(cargo.data, cargo.span + 1, 0)
-        for n, chosen in enumerate([*own, pool]):
+        quiet = ~pays & ~self.unsettled
+        claims = self.i.valid & covered & ~sure  # a loan would undo its check, maybe for ever
+        lends = named(m, self.lend & self.data[POOL].exceeds(self.keep) & ~claims & quiet)
+        m.d.sync += [
+            checked.eq(claims & quiet),
+            checked_own.eq(covered_by_own),
+            self.unsettled.eq(pays | lends),
+            self.lent.eq(lends),
+            self.short.eq(~self.data[POOL].exceeds(3)),
+        ]
+        beats = Mux(field.cargo.data, field.cargo.span + 1, 0)
+        for n, chosen in enumerate([*(~pool & (vc == n) for n in range(VCS)), pool]):
             m.d.sync += [
                 self.commands[n].spent.eq(pays & chosen),
                 self.data[n].spent.eq(Mux(pays & chosen, beats, lends if n == POOL else 0)),
             ]
-        paid = Signal()
-        m.d.sync += [paid.eq(pays | lends), self._recent.eq(pays | lends | paid)]
-        m.d.sync += self.lent.eq(lends)
-        m.d.comb += self.short.eq(~self.data[POOL].above[3])
         return m
+
+    def _foresee(self, m: Module, *, busy: Value) -> tuple[Value, Value]:
+        """Whether there was plenty for the field on ``i``, and whether of its channel's own."""
+        plain = Cat(balance.plenty() for balance in self.commands)
+        laden = plain & Cat(balance.plenty() for balance in self.data)
+        to_pool = Cat(busy | ~balance.exceeds(0) for balance in self.commands[:VCS])
+        pool = Cat(Mux(plain[POOL], to_pool, 0), Mux(laden[POOL] & ~self.save, to_pool, 0))
+        own, either = Signal(2 * VCS), Signal(2 * VCS)
+        m.d.sync += [
+            own.eq(Cat(plain[:VCS], laden[:VCS])),
+            either.eq(Cat(plain[:VCS], laden[:VCS]) | pool),
+        ]
+        need = Cat(self.i.p.vc, self.i.p.field.cargo.data)
+        return either.bit_select(need, 1), own.bit_select(need, 1)
+
+    def _check(self) -> tuple[Value, Value]:
+        """Whether the counts cover the field on ``i``, and whether its channel's own do."""
+        cargo = self.i.p.field.cargo
+        covers = Cat(
+            commands.exceeds(0)
+            & (~cargo.data | Cat(beats.exceeds(n) for n in range(4)).bit_select(cargo.span, 1))
+            for commands, beats in zip(self.commands, self.data, strict=True)
+        )
+        own = covers[:VCS].bit_select(self.i.p.vc, 1)
+        return own | covers[POOL] & ~(self.save & cargo.data), own
 
 
 def share_data_credits(m: Module, requests: Wallet, responses: Wallet, shared: Value) -> None:

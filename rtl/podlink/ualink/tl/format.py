@@ -159,6 +159,9 @@ class Kind:
         self.field = data.StructLayout({"bits": 2 * self.narrow_bits, "wide": 1, "cargo": Cargo})
         """A field on its way. A narrow one is the top of ``bits``, so the type never moves."""
 
+        self.queued = data.StructLayout({"field": self.field, "vc": 2})
+        """One that waits for credits. Its channel stands apart, since it moves within ``bits``."""
+
     def views(self, field: Any) -> tuple[Any, Any]:
         """``field`` read as a wide one, and as a narrow one."""
         return unpack(self.wide, field.bits), unpack(self.narrow, field.bits)

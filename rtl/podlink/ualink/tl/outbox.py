@@ -65,7 +65,7 @@ class Outbox(wiring.Component):
         super().__init__(
             {
                 "i": In(stream.Signature(beat)),
-                "o": Out(stream.Signature(kind.field)),
+                "o": Out(stream.Signature(kind.queued)),
                 "low": In(bank(HALF)),
                 "high": In(bank(high)),
                 "settings": In(TlSettings),
@@ -85,7 +85,7 @@ class Outbox(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.fields = fields = Fifo(self.kind.field, FIELDS, registered=True)
+        m.submodules.fields = fields = Fifo(self.kind.queued, FIELDS, registered=True)
         forward(m, fields.o, self.o)
         with m.If(~self.running):
             m.d.comb += [self.o.valid.eq(0), fields.o.ready.eq(1)]
@@ -182,7 +182,11 @@ class RequestOutbox(Outbox):
         ]
         verdict = cache.verdict
         field = request_field(answered, verdict.hit & regular, verdict.load, verdict.way)
-        m.d.comb += [fields.valid.eq(under_way[-1]), fields.payload.eq(field)]
+        m.d.comb += [
+            fields.valid.eq(under_way[-1]),
+            fields.p.field.eq(field),
+            fields.p.vc.eq(answered.vc),
+        ]
         return under_way.any()
 
 
@@ -191,6 +195,7 @@ class ResponseOutbox(Outbox):
         super().__init__(config, RESPONSES, RESPONSE_BEAT, HALF)
 
     def _encode(self, m: Module, whole: Value, fields: Stream) -> Value:
-        field = response_field(self.i.p.header, self.settings.compress_responses)
-        m.d.comb += [fields.valid.eq(whole), fields.payload.eq(field)]
+        header = self.i.p.header
+        field = response_field(header, self.settings.compress_responses)
+        m.d.comb += [fields.valid.eq(whole), fields.p.field.eq(field), fields.p.vc.eq(header.vc)]
         return fields.valid

@@ -73,19 +73,21 @@ class Packer(wiring.Component):
         def after_response(sectors: Value, by_two: Value) -> Value:
             return Mux(by_two | response.p.wide, sectors[2:], sectors[1:])
 
-        # Bit 0 of these says that the field fits.
+        # Bit 0 of these says that the field fits. Neither ``ready`` waits for the other.
         spare = Cat(1, free)
-        beside = Mux(fire(response), after_response(spare, even), spare)
         request_allowed, has_requests = self._limit(m, REQUESTS, request)
         response_allowed, has_responses = self._limit(m, RESPONSES, response)
+        fits_alone = request_allowed & after_request(spare, pairs)[0]
+        fits_beside = request_allowed & after_request(after_response(spare, even), pairs)[0]
+        response_fits = response_allowed & after_response(spare, even)[0]
         # A response has the first claim, but one with data gives way to a request without.
         # If reads queued behind read data, the partner would run out of data to send.
-        read_waits = request.valid & ~request.p.cargo.data & request_allowed
-        gives_way = response.p.cargo.data & read_waits & after_request(spare, pairs)[0]
-        response_fits = response_allowed & after_response(spare, even)[0]
+        outranked = response.p.cargo.data & ~request.p.cargo.data
+        gives_way = outranked & request.valid & fits_alone
+        rival = ~outranked & response.valid & response_fits
         m.d.comb += [
             response.ready.eq(self.seal | response_fits & ~gives_way),
-            request.ready.eq(self.seal | request_allowed & after_request(beside, pairs)[0]),
+            request.ready.eq(self.seal | Mux(rival, fits_beside, fits_alone)),
         ]
 
         left = Mux(self.seal, Cat(Const(-1, SECTORS - 1), ~self.due), free)
