@@ -18,7 +18,7 @@ class Packer(wiring.Component):
 
     A half takes a word of ``words`` if it begins a segment, then the carry, which is what did not
     fit of the last TL flit, and then a flit of ``i``. The rest is zeros, and so is all of it unless
-    the flit is ``open``. ``used`` says that it took something. ``clear`` forgets the carry.
+    the flit is ``open``. ``used`` says that it takes something. ``clear`` forgets the carry.
 
     Latency: ``half``, which is skewed, follows by ``LATENCY`` advances. ``segment`` is whole beside
     a segment's second half. ``advance``, ``open`` and ``words.valid`` pass through to ``i.ready``.
@@ -62,7 +62,8 @@ class Packer(wiring.Component):
             self.words.ready.eq(self.advance & self.open & first_half),
             self.i.ready.eq(self.advance & self.open & ~crowded & ~fills_half(carry, self.beat)),
             take.eq(fire(self.i)),
-            self.used.eq(alternate | take | self.open & (carry != 0)),
+            # Only a word or a carry keeps a flit out, so this need not wait for ``take``.
+            self.used.eq(alternate | self.open & (self.i.valid | (carry != 0))),
         ]
         with m.If(self.clear):
             m.d.sync += carry.eq(0)

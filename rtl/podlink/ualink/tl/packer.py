@@ -123,18 +123,21 @@ class Packer(wiring.Component):
         return count != left, count != 0
 
     def _stack_requests(self, m: Module, pairs: Signal, base: Value) -> Value:
+        """Every free slot copies the field, so that only a bit for each awaits the decision."""
         field, added = self.requests.p, fire(self.requests)
         size = REQUESTS.narrow_bits
         top = Mux(field.wide, Mux(base == 0, 1, 3), base)
         m.d.sync += pairs.eq(Mux(added, top + 1, base))
-        slots = [Signal(size, name=f"pair{n}") for n in range(REQUESTS.slots)]
+        taken = Signal(REQUESTS.slots)
+        slots = [Signal(size, name=f"pair{n}", reset_less=True) for n in range(REQUESTS.slots)]
         for n, slot in enumerate(slots):
             is_bottom = field.wide & (n % 2 == 0)
-            with m.If(added & Mux(is_bottom, top == n + 1, top == n)):
-                m.d.sync += slot.eq(Mux(is_bottom, field.bits[:size], field.bits[size:]))
-            with m.Elif(self.seal):
-                m.d.sync += slot.eq(0)
-        return Cat(slots)
+            with m.If(self.seal | ~taken[n]):
+                m.d.sync += [
+                    slot.eq(Mux(is_bottom, field.bits[:size], field.bits[size:])),
+                    taken[n].eq(added & Mux(is_bottom, top == n + 1, top == n)),
+                ]
+        return Cat(Mux(taken[n], slot, 0) for n, slot in enumerate(slots))
 
     def _push_responses(self, m: Module, by_two: Value) -> Value:
         field, added, size = self.responses.p, fire(self.responses), SECTOR_BITS

@@ -6,7 +6,7 @@ from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ...lib.bits import view
+from ...lib.bits import at_most, named, view
 from ...lib.fifo import Fifo
 from ..commands import VCS
 from .signals import Credit, control_parity, data_parity, syndrome
@@ -57,12 +57,18 @@ class Sender(wiring.Component):
         m = Module()
         credit, given = self._take_credits(m)
         pool = Signal()
-        pool_covers, vc_covers, was_pool = [], [], []
+
+        # InitDone counts once it has been high for two cycles running.
+        seen, started = Signal(self.ports), Signal(self.ports)
+        starts = started | seen & self.credit.init_done
+        m.d.sync += [seen.eq(self.credit.init_done), started.eq(starts)]
+
+        covered, covered_by_vc, was_pool = [], [], []
         for n in range(self.ports):
             spends = self.send & (self.beat.port_id == n if self.ports > 1 else 1)
             gives, num = given[n], credit.num[n]
-            pool_covers.append(self._count(m, gives & credit.pool[n], num, spends & pool))
-            by_vc = [
+            by_pool = self._count(m, gives & credit.pool[n], num, spends & pool)
+            by_vc = Cat(
                 self._count(
                     m,
                     gives & ~credit.pool[n] & (credit.vc[n] == vc),
@@ -70,25 +76,19 @@ class Sender(wiring.Component):
                     spends & ~pool & (self.beat.vc == vc),
                 )
                 for vc in range(VCS)
-            ]
-            vc_covers.append(Cat(by_vc).bit_select(self.beat.vc, 1))
+            )
+            covered.append(self._look_ahead(m, Mux(starts[n], by_vc | by_pool.replicate(VCS), 0)))
+            covered_by_vc.append(self._look_ahead(m, by_vc))
             was_pool.append(kept := Signal(name="was_pool", reset_less=True))
             with m.If(spends):
                 m.d.sync += kept.eq(pool)
-
-        # InitDone counts once it has been high for two cycles running.
-        seen, started = Signal(self.ports), Signal(self.ports)
-        m.d.sync += [
-            seen.eq(self.credit.init_done),
-            started.eq(started | seen & self.credit.init_done),
-        ]
 
         def of_port(values: Any) -> Any:
             return Array(values)[self.beat.port_id] if self.ports > 1 else values[0]
 
         m.d.comb += [
-            self.affordable.eq(of_port(started) & (of_port(vc_covers) | of_port(pool_covers))),
-            pool.eq(Mux(self.first, ~of_port(vc_covers), of_port(was_pool))),
+            self.affordable.eq(of_port(covered)),
+            pool.eq(Mux(self.first, ~of_port(covered_by_vc), of_port(was_pool))),
         ]
         self._drive(m, pool)
         return m
@@ -106,18 +106,30 @@ class Sender(wiring.Component):
         return credit, Mux(self.bad_credit, 0, vld)
 
     def _count(self, m: Module, gives: Value, num: Value, spends: Value) -> Value:
-        """Counts one kind of credit, and says whether it covers ``span``."""
-        credits = Signal(range(HELD_CREDITS + MOST_RETURNED))
+        """Counts one kind of credit. Bit n of the result: more than n are left after this cycle.
+
+        ``spends`` settles late, so it reaches the adder a cycle later.
+        """
+        credits, spent = Signal(range(HELD_CREDITS + MOST_RETURNED)), Signal()
+        m.d.sync += spent.eq(spends)
         with m.If(gives & (credits < HELD_CREDITS)):
-            m.d.sync += credits.eq(credits + Mux(spends, num, num + 1))
-        with m.Elif(spends):
+            m.d.sync += credits.eq(credits + Mux(spent, num, num + 1))
+        with m.Elif(spent):
             m.d.sync += credits.eq(credits - 1)
 
-        # Comparing a cycle ahead keeps the counter off the path that decides whether to send.
-        covers = Signal(self.longest_burst)
-        more_than = [credits[3:].any() | (credits[:3] > n) for n in range(len(covers) + 1)]
-        m.d.sync += covers.eq(Mux(spends, Cat(more_than[1:]), Cat(more_than[:-1])))
-        return covers.bit_select(self.span, 1) if len(covers) > 1 else covers
+        more_than = Cat(~at_most(credits, n) for n in range(self.longest_burst + 2))
+        left = named(m, Mux(spent, more_than[1:], more_than[:-1]))
+        return named(m, Mux(spends, left[1:], left[:-1]))
+
+    def _look_ahead(self, m: Module, table: Value) -> Value:
+        """The bit for the beat's VC and ``span``, of the last cycle's ``table``.
+
+        That keeps the counters off the path that decides whether to send.
+        """
+        covers = Signal(len(table))
+        m.d.sync += covers.eq(table)
+        row = covers.word_select(self.beat.vc, self.longest_burst)
+        return row.bit_select(self.span, 1) if self.longest_burst > 1 else row
 
     def _drive(self, m: Module, pool: Signal) -> None:
         sent = view(self.channel, reset_less=True)
