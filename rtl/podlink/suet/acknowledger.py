@@ -228,7 +228,8 @@ class Acknowledger(wiring.Component):
                 ]
             else:
                 m.d.sync += [queued.eq(1), control.answer.eq(Answer.NACK), control.lag.eq(lag)]
-        with m.Elif(packet.repeated):
+        # Synthesis cannot see through a FIFO that a flag is never set.
+        with m.Elif(packet.repeated if self.config.retransmit else 0):
             m.d.comb += [ack.valid.eq(1), ack.p.psn.eq(old.executed - old.lag - 1)]
         # If not, the connection was reopened while this packet ran, and nobody awaits its ACK.
         with m.Elif(findings.current):
