@@ -42,6 +42,7 @@ def test_other_shapes(tmp_path, settings):
     [
         ({"lite": True, "encapsulation": "udp"}, "must be ufh16 with lite"),
         ({"peers": 1025}, "peers must be .* to 1024"),
+        ({"window": 1 << 16}, "window must be .* to 1024"),
         ({"control_bytes": 7}, "control_bytes must be"),
         ({"lane_byte": 18}, "lane_byte must be .* to 17"),
         ({"max_frame_bytes": 1518}, "at least 4118, for a PDU of 4096"),

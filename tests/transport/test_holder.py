@@ -3,9 +3,10 @@
 import itertools
 import random
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cocotb
+import pytest
 from cocotb.triggers import ClockCycles, RisingEdge
 
 from podlink.transport.commands import Hold, PackerConfig
@@ -260,3 +261,8 @@ async def the_command_limit_shortens_packets(dut):
 
 def test_holder(tmp_path):
     run_bench(Packer(CONFIG), __name__, tmp_path)
+
+
+def test_a_window_in_which_old_numbers_could_pass_for_new_is_refused():
+    with pytest.raises(ValueError, match="slots must be at most 31 with 6-bit numbers, not 32"):
+        replace(CONFIG, slots=(32, 8))

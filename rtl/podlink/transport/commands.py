@@ -51,6 +51,13 @@ class PackerConfig(SchedulerConfig):
     holds: tuple[Hold | None, ...] = ()  # for each class, whether it has go-back-N
     number_bits: int = 16  # of a held packet's number
 
+    def __post_init__(self) -> None:
+        if self.held and max(self.slots) > self.numbers.max_window:
+            raise ValueError(
+                f"slots must be at most {self.numbers.max_window} with {self.number_bits}-bit"
+                f" numbers, not {max(self.slots)}"
+            )
+
     @property
     def held(self) -> dict[int, Hold]:
         """The classes that hold their packets."""
