@@ -122,6 +122,46 @@ async def a_target_that_restarts_runs_nothing_old(dut):
 
 
 @check
+async def a_restart_with_packets_in_flight_lets_none_of_them_count(dut):
+    """The old numbers and the new agree in their low 16 bits."""
+    a, b = await start_pair(dut, timeout=300, retries=1)
+    await reopen(a, b, 1 << 16)
+    for n in 1, 2:
+        tags = iter(range(10 * n, 10 * n + 10))
+        from_b = b.hold_back()
+        for request in write(next(tags), peer=1), read(next(tags), peer=1):
+            a.xpu.issue(request)
+            await ClockCycles(dut.clk, 60)
+        from_a = a.hold_back()
+        a.xpu.issue(write(next(tags), peer=1))
+        b.xpu.issue(orphan := write(next(tags), peer=0))
+        await ClockCycles(dut.clk, 60)
+        assert (len(from_a), len(b.target.served)) == (1, 2 * n)
+        assert len(from_b) >= 3
+
+        await a.restart()
+        a.fault = b.fault = lambda packet: packet
+        fresh = write(next(tags), peer=1), read(next(tags), peer=1)
+        for request in fresh:
+            a.xpu.issue(request)
+            await ClockCycles(dut.clk, 30)
+        b.forward(*from_b)
+        for end, request in (a, fresh[0]), (a, fresh[1]), (b, orphan):
+            assert (await end.xpu.response(request)).status is Status.UNDELIVERABLE
+        assert a.count("drop_stale_ack")
+        assert b.count("drop_outside_window")
+
+        await reopen(a, b, n + 1 << 16)
+        a.forward(*from_a)
+        b.forward(*from_b)
+        await ClockCycles(dut.clk, 200)
+        assert (len(a.target.served), len(b.target.served)) == (0, 2 * n)
+    b.memory, b.target.served = filled_memory(), []
+    await check_exactly_once(b, issue_random(b, 10))
+    await check_exactly_once(a, issue_random(a, 10))
+
+
+@check
 async def a_fence_waits_for_the_memory_and_not_for_the_ack(dut):
     a, b = await start_pair(dut, timeout=2000)
     b.delays = [400]

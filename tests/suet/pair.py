@@ -106,6 +106,17 @@ class End:
 
         self.fault = fault
 
+    def hold_back(self):
+        """Keeps what it sends from now on in the channel. Returns the list, for ``forward``."""
+        held = []
+        self.fault = held.append
+        return held
+
+    def forward(self, *packets):
+        for packet in packets:
+            header = {name: value for name, value in packet.sideband.items() if name != "cls"}
+            self.far.source.send(replace(packet, sideband=header))
+
     def be_noisy(self, chance):
         def fault(packet):
             if random.random() >= chance:
@@ -152,8 +163,7 @@ class End:
         while True:
             self.sent.append(await self.sink.recv())
             if packet := self.fault(self.sent[-1]):
-                header = {name: value for name, value in packet.sideband.items() if name != "cls"}
-                self.far.source.send(replace(packet, sideband=header))
+                self.forward(packet)
 
 
 async def start_pair(dut, *, stall=0.0, timeout=0, retries=0):
