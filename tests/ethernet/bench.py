@@ -75,7 +75,7 @@ class Wire:
         self.fault, self.loses_set = lambda: None, lambda: False
         self.carried, self.sets, self.arrivals = [], [], []
         self.beats_due, self.sets_due = deque(), deque()
-        self.paused = False
+        self.paused = self.sets_paused = False
         self.free_at, self.partial, self.began, self.fate = 0.0, b"", 0, None
 
     @property
@@ -104,7 +104,8 @@ class Wire:
         if valid and near.driven.get("m_phy_tready"):
             self._take_beat(now)
         ready = self.free_at < now + 2
-        near.drive(m_phy_tready=ready and not self.paused, m_ctl_tready=ready)
+        near.drive(m_phy_tready=ready and not self.paused)
+        near.drive(m_ctl_tready=ready and not self.sets_paused)
         self._deliver(now + 1)
 
     def _serialise(self, now, size):
@@ -290,6 +291,13 @@ async def restart(dut, *ends):
 async def until(dut, condition):
     while not condition():
         await ClockCycles(dut.clk, 4)
+
+
+async def stall_sets(dut, end):
+    """From now on, the PHY of ``end`` often takes no ordered set for five cycles."""
+    while True:
+        end.wire.sets_paused = random.random() < 0.4
+        await ClockCycles(dut.clk, 5)
 
 
 async def receive(end, count):

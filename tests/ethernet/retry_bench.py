@@ -103,7 +103,7 @@ async def quiet(dut, *ends):
 
 
 async def restart_one(dut, end):
-    """Resets one link. Its PHY ends the frames that were under way, as it must."""
+    """Resets one link and its sink. Its PHY ends the frames that were under way, as it must."""
     end.wire.paused = True
     await ClockCycles(dut.clk, 2)  # the wire takes no beat from here on
     end.pins.drive(restart=1)
@@ -113,6 +113,8 @@ async def restart_one(dut, end):
     end.wire.contents.clear()
     end.pins.drive(restart=0)
     end.wire.paused = False
+    await ClockCycles(dut.clk, 1)
+    end.sink.assert_reset()
 
 
 def cut(a, b, is_cut=True, *, signalled=True):

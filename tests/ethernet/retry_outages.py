@@ -130,6 +130,7 @@ async def an_end_that_restarts_is_heard_and_nothing_old_follows(dut):
     a, b = await join(dut)
     for _ in range(2):
         flushes, first = b.counter("llr_tx_flush"), len(a.started)
+        first_back = len(b.started)
         offer(a, 5)
         offer(b, 20)
         await until(dut, lambda: all_taken(a))
@@ -143,6 +144,12 @@ async def an_end_that_restarts_is_heard_and_nothing_old_follows(dut):
         assert b.counter("llr_tx_flush") == flushes + 1
         got = drain(b)
         assert got == delivered(a.started[first:])[: len(got)]
+        agreed = b.wire.messages(RetryKind.INIT)[-1][0]
+        old = {p.data[:-4] for p in b.wire.frames if p.start < agreed}
+        offered = delivered(b.started[first_back:])
+        new = [p for p in offered if p.data not in old]
+        assert 0 < len(new) < len(offered)
+        assert drain(a) == new
 
         first = len(a.started)
         await check_recovered(dut, a, b)

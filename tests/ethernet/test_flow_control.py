@@ -19,6 +19,7 @@ from .bench import (
     delivered,
     frame,
     receive,
+    stall_sets,
     until,
 )
 from .configs import NARROW, WIDE
@@ -108,6 +109,7 @@ async def a_client_that_ignores_stop_waits_and_overflows_nothing(dut):
 async def at_rest_every_credit_is_home(dut):
     a, b = await connect(dut)
     a.source.stall, b.sink.stall = 0.2, 0.05
+    stalls = cocotb.start_soon(stall_sets(dut, b))
     for end in (a, b):
         end.drain[:] = [0.5] * end.config.classes
         for _ in range(60):
@@ -116,10 +118,13 @@ async def at_rest_every_credit_is_home(dut):
     for near, far in ((a, b), (b, a)):
         assert await receive(far, 60) == delivered(near.started)
     await until(dut, lambda: not any(a.level + b.level))
+    stalls.cancel()
+    b.wire.sets_paused = False
     await settle(dut, a)
     for near, far in ((a, b), (b, a)):
         assert far.freed() == spent(near.started, near.config.classes)
         assert near.pins["stop"] == 0
+        assert abs(far.counter("cf_sent") - len(far.wire.sets)) <= 1
         assert far.faults().keys() == {"bad_poisoned"}
         totals = [0] * 16
         for packet in near.wire.carried:  # an update counts every earlier frame and no later one

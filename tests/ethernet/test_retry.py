@@ -2,17 +2,19 @@
 
 import random
 from itertools import pairwise
+from pathlib import Path
 
 import cocotb
 import pytest
 from cocotb.triggers import ClockCycles
 
+from podlink.ethernet import EthernetLink
 from podlink_sim.cocotb import Packet, run_bench
 from podlink_sim.codecs.ethernet import append_fcs
 from podlink_sim.codecs.retry import RetryKind, RetryMessage
 
 from . import retry_outages as outages
-from .bench import cost, delivered, frame, receive, until
+from .bench import cost, delivered, frame, receive, stall_sets, until
 from .configs import RETRY_NARROW, RETRY_WIDE
 from .retry_bench import (
     REPLAY_CYCLES,
@@ -223,6 +225,39 @@ async def a_client_that_stalls_loses_nothing(dut):
 
 
 @bench
+async def no_cc_update_is_made_during_a_replay(dut):
+    a, b = await join(dut)
+    a.wire.lose(ACK)
+    offer(b, 2)
+    await until(dut, lambda: len(b.wire.frames) == 2)
+    b.wire.paused = True
+    await until(dut, lambda: b.counter("llr_tx_replay"))
+    made = b.counter("cc_sent")
+    await ClockCycles(dut.clk, b.config.cc_update_cycles + 20)
+    assert b.counter("cc_sent") == made
+    a.wire.lose()
+    b.wire.paused = False
+    await check_exactly_once(dut, b, a)
+    assert a.counter("cc_received") > made
+    assert a.faults() == {}
+
+
+@bench
+async def credits_return_to_an_end_that_is_discarding(dut):
+    a, b = await join(dut)
+    set_limits(b, replays=255)
+    b.wire.fault = lambda: "flip"
+    offer(b, 3)
+    await until(dut, lambda: a.counter("llr_rx_missing_seq"))
+    accepted = a.counter("llr_rx_expected_seq_good")
+    offer(a, a.config.buffer_bytes // 300, (400, 512))
+    await check_exactly_once(dut, a, b)
+    assert a.counter("llr_rx_expected_seq_good") == accepted
+    b.wire.fault = lambda: None
+    await check_exactly_once(dut, b, a)
+
+
+@bench
 async def a_noisy_link_delivers_exactly_once_and_keeps_every_credit(dut):
     ends = a, b = await join(dut)
     for end in ends:
@@ -232,6 +267,7 @@ async def a_noisy_link_delivers_exactly_once_and_keeps_every_credit(dut):
         end.drain = [0.3, 1.0]
         offer(end, 150, (20, 300), poison=0.05)
     a.source.handshake.stall = 0.1
+    cocotb.start_soon(stall_sets(dut, b))
     while any(a.waiting) or any(b.waiting):
         a.wire.paused = random.random() < 0.1
         await ClockCycles(dut.clk, 5)
@@ -250,8 +286,18 @@ async def a_noisy_link_delivers_exactly_once_and_keeps_every_credit(dut):
         assert set(far.faults()) <= {"bad_fcs", "bad_poisoned"}
 
 
-@pytest.mark.parametrize("configs", [RETRY_NARROW, RETRY_WIDE], ids=["narrow", "wide"])
+@pytest.mark.parametrize(
+    "configs",
+    [RETRY_NARROW, pytest.param(RETRY_WIDE, marks=pytest.mark.slow)],
+    ids=["narrow", "wide"],
+)
 def test_retry(tmp_path, configs):
     run_bench(
         RestartablePair(*configs), f"{__name__},{outages.__name__}", tmp_path, parameters=configs
     )
+
+
+def test_the_manual_lists_the_counters_that_retry_adds():
+    page = (Path(__file__).parents[2] / "docs/cores/ethernet_link.md").read_text(encoding="utf-8")
+    for name, meaning in EthernetLink(RETRY_NARROW[0]).COUNTERS.items():
+        assert f"| `{name}` | {meaning} |" in page
