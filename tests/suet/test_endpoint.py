@@ -16,7 +16,11 @@ ALL = ("traffic_bench", "target_bench", "initiator_bench")
 
 @pytest.mark.parametrize(
     ("config", "benches"),
-    [(SMALL, ALL), (WIDE, ALL), pytest.param(LEAST, ALL[:1], marks=pytest.mark.slow)],
+    [
+        (SMALL, ALL),
+        pytest.param(WIDE, ALL, marks=pytest.mark.slow),
+        pytest.param(LEAST, ALL[:1], marks=pytest.mark.slow),
+    ],
     ids=["64", "512", "256"],
 )
 def test_endpoint(tmp_path, config, benches):
