@@ -89,7 +89,8 @@ class Wire:
 
     def __init__(self, dut, source, sink, scenario):
         timing = Timing(scenario)
-        self.frames = Lane(dut, f"{source}_phy", f"{sink}_phy", ("tdata", "tkeep", "tlast"))
+        fields = ["tdata", "tkeep", "tlast", *["preamble"] * scenario.link.retry]
+        self.frames = Lane(dut, f"{source}_phy", f"{sink}_phy", fields)
         self.sets = Lane(dut, f"{source}_ctl", f"{sink}_ctl", ("tdata",))
         self.byte = 1 / float(timing.bytes_per_cycle)
         self.delay = scenario.link.delay_ns / timing.ns(1)
@@ -100,7 +101,7 @@ class Wire:
         if taken := self.sets.take(self.busy_until < cycle + 2 and not self.in_frame):
             self._send(self.sets, taken, 8)
         if taken := self.frames.take(self.busy_until < cycle + 2):
-            _, keep, last = taken
+            _, keep, last, *_ = taken
             self._send(self.frames, taken, 8 * (not self.in_frame) + keep.bit_count())
             self.busy_until += 12 * last * self.byte
             self.in_frame = not last

@@ -143,6 +143,21 @@ def test_bit_errors_come_at_their_rate():
     assert 0.9 * errors < received(observed, "ones") <= errors
 
 
+def test_noise_can_keep_to_one_link():
+    settings = {"workload.count": 50, "link.bit_error_rate": 0.001}
+    runs = (observe({**settings, "link.noisy_xpu": n}, frame_bytes=999) for n in (0, 1))
+    assert [observed.summary.totals["bit_errors"] > 0 for observed in runs] == [True, False]
+
+
+def test_a_frame_keeps_its_number_or_is_lost_with_its_preamble():
+    rates = ({**LONG, "link.retry": True, "link.bit_error_rate": rate} for rate in (0, 0.001))
+    clean, noisy = (observe(settings, frame_bytes=100) for settings in rates)
+    lost = received(clean, "frames") - received(noisy, "frames")
+    assert received(clean, "skips") == 0
+    assert lost / received(clean, "frames") == pytest.approx(1 - 0.999**64, abs=0.02)
+    assert 0.8 * lost < received(noisy, "skips") <= lost
+
+
 def test_a_damaged_ordered_set_is_dropped():
     clean, noisy = (observe({**LONG, "link.bit_error_rate": r}, send_sets=1) for r in (0, 0.005))
     assert received(noisy, "sets") / received(clean, "sets") == pytest.approx(0.995**64, abs=0.06)

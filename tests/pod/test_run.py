@@ -1,6 +1,6 @@
 """The real pod, from the command line and from Python.
 
-Builds are the cost here. Most tests share the default pod's, and the rest a narrow one.
+Builds are the cost here. The quick tests share the default pod's, and slow ones a narrow pod's.
 """
 
 import csv
@@ -69,7 +69,7 @@ def test_json_log_and_capture_agree(capsys, tmp_path):
 
     frames = json.loads(command(capsys, "decode", pcap, "--json")[1])["frames"]
     sent = [command["address"] for frame in frames for command in frame.get("commands", [])]
-    assert len(frames) == result["frames"]
+    assert len(frames) == result["frames"] - 4  # each link starts with a CC_Update
     assert all(frame["crc_ok"] for frame in frames)
     assert sorted(sent) == sorted(int(row["address"], 16) for row in rows)
 
@@ -125,16 +125,25 @@ def test_goodput_follows_the_load():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"link.gbps": 0.2}, {"link.delay_ns": 6000}, {"pod.memory_latency_ns": 25_000}],
+    [
+        pytest.param(NARROW | {"link.gbps": 0.2}, marks=pytest.mark.slow),
+        {"link.delay_ns": 5000},
+        {"pod.memory_latency_ns": 25_000},
+    ],
     ids=str,
 )
 def test_what_is_only_slow_does_not_time_out(settings):
-    assert good_run(NARROW | settings, pattern="pair", count=2).latency_cycles.max > 20_000
+    settings = {**settings, "link.replay_bytes": 32768}  # the one that is built
+    assert good_run(settings, pattern="pair", count=2).latency_cycles.max > 20_000
 
 
-def test_a_line_rate_that_fills_the_datapath():
-    good_run({"link.gbps": 512}, op="mixed", count=200)
-    good_run(NARROW | {"link.gbps": 64}, op="mixed", count=400, holes=0.2)
+@pytest.mark.parametrize(
+    "settings",
+    [{"link.gbps": 512}, pytest.param(NARROW | {"link.gbps": 64}, marks=pytest.mark.slow)],
+    ids=["wide", "narrow"],
+)
+def test_a_line_rate_that_fills_the_datapath(settings):
+    good_run(settings, op="mixed", count=400, holes=0.2)
 
 
 def test_threads_change_nothing(monkeypatch):
@@ -152,22 +161,12 @@ def test_one_seed_gives_one_result():
     assert first.latency_cycles != other.latency_cycles
 
 
-@pytest.mark.parametrize("rate", [1e-6, 1e-3])
-def test_bit_errors_fail_transactions_and_corrupt_nothing(capsys, rate):
-    settings = NARROW | {"link.bit_error_rate": rate, "workload.op": "mixed"}
-    status, out, _ = command(capsys, "run", *set_options(settings), "--json")
-    result = json.loads(out)
-    assert (status, result["ok"], result["problems"]) == (1, False, [])
-    assert result["completed"] + result["statuses"]["undeliverable"] == 2000
-    assert min(result["bit_errors"], result["drops"]) > 0
-
-
-def test_an_outage_fails_only_the_transactions_of_its_link(tmp_path):
-    settings = {"outage.xpu": 3, "outage.down_ns": 900, "workload.outstanding": 32}
-    result = run(None, settings | {"workload.count": 300}, log=tmp_path / "log.csv")
-    assert (result.problems, list(result.statuses)) == ([], ["undeliverable"])
-    for row in csv.DictReader((tmp_path / "log.csv").read_text().splitlines()):
-        assert row["status"] == "ok" or "3" in (row["xpu"], row["target"])
+def test_a_failed_transaction_exits_with_1(capsys):
+    settings = {"outage.xpu": 1, "transport.retries": 1, "link.replay_limit": 1}
+    settings |= {"workload.pattern": "exchange", "workload.count": 2}
+    status, out, _ = command(capsys, "run", *set_options(settings))
+    assert status == 1
+    assert "4 failed (4 undeliverable)" in out
 
 
 def test_an_outage_of_a_quiet_link_harms_nothing():
@@ -222,6 +221,7 @@ class Never(Scheduler):
 def test_a_plugin_that_never_picks_leaves_the_pod_stuck(tmp_path):
     (plugin := tmp_path / "never.py").write_text(IDLE_SCHEDULER)
     settings = NARROW | {"transport.scheduler": "never", "workload.count": 5}
+    settings["transport.retries"] = 1
     arguments = ["run", "--plugin", plugin, *set_options(settings)]
     done = subprocess.run([sys.executable, "-m", "podlink_cli", *arguments], capture_output=True)
     assert done.returncode == 1

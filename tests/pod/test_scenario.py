@@ -7,12 +7,15 @@ from pathlib import Path
 import pytest
 
 from podlink_flow.errors import InputError
+from podlink_flow.ports import flat_ports
 from podlink_sim.pod import Scenario, load_scenario
+from podlink_sim.pod.fabrics import FABRICS
+from podlink_sim.pod.netlist import Netlist
 from podlink_sim.pod.runner import prepare
 from podlink_sim.pod.scenario import RULES
 
 ROOT = Path(__file__).parents[2]
-PLAIN = '[pod]\nxpus = 8\n\n[link]\nretry = false\n[workload]\npattern = "all-to-all"\n'
+PLAIN = '[pod]\nxpus = 8\n\n[link]\nretry = true\n[workload]\npattern = "all-to-all"\n'
 
 
 @pytest.fixture
@@ -80,7 +83,14 @@ def test_reads_files_as_people_save_them(load, content):
         ("[link]\ngbps = 800", r"line 2: .* needs pod.clock_mhz = 1562.5,"),
         ("[link]\ngbps = nan", r"line 2: link.gbps must be a number from 0.001 to 10000, not nan"),
         ("[link]\ngbps = 0.05", r"line 2: link.gbps must be at least 0.1 at 1000 MHz"),
-        ("[link]\nretry = 0", r"line 2: link.retry must be false, not 0"),
+        ("[link]\nretry = 0", r"line 2: link.retry must be one of true, false, not 0"),
+        ("[link]\nnoisy_xpu = 4", r"line 2: link.noisy_xpu must be from 0 to 3 in this pod"),
+        ("[link]\nreplay_bytes = 100", r"line 2: link.replay_bytes must be .* from 9600 to"),
+        ("[link]\nreplay_timer_ns = 100", r"line 2: .* more than 432, .* acknowledge a frame"),
+        ("[link]\nflow_control = 'pfc'\ndelay_ns = 500", r"line 3: switch.buffer_b.* headroom"),
+        ("[transport]\ntimeout_ns = 9000", r"line 2: .* more than 10656 .* link retry can hold"),
+        ("link.retry = false\ntransport.timeout_ns = 9", r"line 2: .* can take 656 ns$"),
+        ("[switch]\necn_bytes = 200000", r"line 2: switch.ecn_bytes must be at most 131072"),
         ("[transport]\nscheduler = 'x'", r"line 2: .* one of 'round-robin', .* not 'x'"),
         ("[workload]\npattern = 'trace'", r"line 2: .* needs workload.trace"),
         ("[workload]\ntrace = 3", r"line 2: workload.trace must be the name of a file, not 3"),
@@ -111,10 +121,9 @@ def test_refusals_name_the_file_the_line_and_what_is_allowed(load, content, mess
 @pytest.mark.parametrize(
     "setting",
     [
-        *(f"pod.fabric={name}" for name in "sue sue-lite ualoe rdma".split()),
+        "pod.fabric=rdma",
         *(f"workload.pattern={name}" for name in ("all-reduce", "all-gather", "reduce-scatter")),
-        *("pod.rails=4", "switch.tiers=2", "link.flow_control=pfc", "link.retry=true"),
-        *("transport.retransmit=true", "transport.ack=delivery"),
+        *("pod.rails=4", "switch.tiers=2"),
     ],
 )
 def test_what_is_not_built_is_refused_by_name(setting):
@@ -138,7 +147,25 @@ def test_a_trace_is_relative_to_its_scenario(load, tmp_path):
     scenario = load("[workload]\npattern = 'trace'\ntrace = 'Ops.csv'")
     assert scenario.workload.trace == tmp_path / "Ops.csv"
     assert "workload.count" in scenario.ignored
-    assert Scenario().ignored[:2] == ["link.ufh_bits", "switch.virtual_pods"]
+
+
+def test_the_keys_of_what_is_off_or_absent_are_ignored():
+    assert Scenario().ignored == ["link.ufh_bits", "switch.virtual_pods"]
+    assert "link.replay_limit" in load_scenario(None, {"link.retry": False}).ignored
+    sue = load_scenario(None, {"pod.fabric": "sue", "transport.retransmit": False})
+    assert (sue.retransmits, "transport.retries" in sue.ignored) == (True, False)
+    assert not load_scenario(None, {"pod.fabric": "sue-lite"}).retransmits
+
+
+@pytest.mark.parametrize("fabric", FABRICS)
+@pytest.mark.parametrize("settings", [{}, {"link.flow_control": "pfc", "link.retry": False}])
+def test_every_fabric_has_the_pins_that_its_pod_ties(fabric, settings):
+    scenario = load_scenario(None, {"pod.fabric": fabric, "pod.xpus": 2, **settings})
+    pod = scenario.fabric.code.build_pod(scenario, 1, capture=False)
+    Netlist(pod.components)
+    ports = ((name, port) for name, core in pod.components.items() for port in flat_ports(core))
+    widths = {f"{name}.{port.name}": port.width for name, port in ports if port.is_input}
+    assert [pin for pin, value in pod.ties.items() if value >> widths[pin]] == []
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from podlink.esun import LinkedSwitch, LinkedSwitchConfig
+from podlink.ethernet import EthernetLinkConfig, pfc_settings
 from podlink_sim.capture import write_pcap
 
 from .ethernet_timing import EthernetTiming
@@ -18,10 +19,18 @@ from .scenario import Scenario
 from .simulate import Observed
 from .timing import Timing
 
+Inputs = dict[str, int]
+"""The constants on some pins of one component."""
+
 PEERS = 16
 """The same in every pod, so that pods of any size share one compiled port."""
 
-_ENDPOINT_KEYS = ("transport.max_commands", "transport.scheduler")
+_ENDPOINT_KEYS = ("transport.scheduler", "transport.retransmit", "transport.ack")
+_KEYS = {
+    "buffer_bytes": "switch.buffer_bytes",
+    "peer_buffer_bytes": "switch.buffer_bytes",
+    "replay_bytes": "link.replay_bytes",
+}
 _MOST_BEATS = 2**16 - 1  # that a queue's level shows
 _MAC_CONTROL = b"\x88\x08"
 
@@ -32,14 +41,16 @@ def port_config(scenario: Scenario) -> Any:
     return _fabric(scenario).cores[1](
         **_shared(scenario),
         **{key.partition(".")[2]: scenario[key] for key in keys},
+        **_fabric(scenario).parameters,
+        **dict.fromkeys(_fabric(scenario).slots, scenario.request_slots),
         peers=PEERS,
-        request_slots=scenario.request_slots,
     )
 
 
 def switch_config(scenario: Scenario) -> LinkedSwitchConfig:
     """The config of the switch."""
-    return LinkedSwitchConfig(ports=scenario.pod.xpus, **_shared(scenario))
+    ethertype = port_config(scenario).network.ethertype
+    return LinkedSwitchConfig(ports=scenario.pod.xpus, ethertype=ethertype, **_shared(scenario))
 
 
 def _fabric(scenario: Scenario) -> EthernetFabric:
@@ -49,18 +60,27 @@ def _fabric(scenario: Scenario) -> EthernetFabric:
 
 def _shared(scenario: Scenario) -> dict[str, Any]:
     """The parameters that both ends of a link share."""
+    replay = {"replay_bytes": EthernetTiming(scenario).replay_bytes} if scenario.link.retry else {}
     return {
         "width": scenario.width,
         "encapsulation": _fabric(scenario).encapsulation.format(scenario.link.ufh_bits),
         "buffer_bytes": scenario.switch.buffer_bytes,
         "peer_buffer_bytes": scenario.switch.buffer_bytes,
         "flow_control": scenario.link.flow_control,
+        "retry": scenario.link.retry,
+        **replay,
     }
 
 
 def check(scenario: Scenario) -> None:
     """Raises ``BadKeyError`` for keys that cannot work together."""
     EthernetTiming(scenario).check()
+    try:
+        _link_inputs(scenario)
+    except ValueError as error:  # a core's refusal starts with its parameter
+        name, _, reason = str(error).partition(" ")
+        key = _KEYS.get(name, name)
+        raise BadKeyError(f"{key} {reason}", key, "link.delay_ns", "link.flow_control") from None
     if scenario.switch.ecn_bytes > (most := scenario.switch.buffer_bytes * scenario.pod.xpus):
         raise BadKeyError(
             f"switch.ecn_bytes must be at most {most}, which is all that can wait for one output, "
@@ -74,27 +94,54 @@ def build_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
     xpus, (port, _) = range(scenario.pod.xpus), _fabric(scenario).cores
     components = {f"xpu{n}": port(port_config(scenario)) for n in xpus}
     components["switch"] = LinkedSwitch(switch_config(scenario))
-    ties = dict(_switch_inputs(scenario))
-    for n in xpus:
-        inputs = {"xpu": n, **dict(_port_inputs(scenario, in_flight))}
-        ties |= {f"xpu{n}.{pin}": value for pin, value in inputs.items()}
+    at_port, at_switch = _link_inputs(scenario)
+    inputs = {
+        f"xpu{n}": {"xpu": n, **_endpoint_inputs(scenario, in_flight), **at_port} for n in xpus
+    }
+    inputs["switch"] = _ecn_inputs(scenario) | at_switch
     return Pod(
         components=components,
-        ties=ties,
+        ties={f"{name}.{pin}": n for name, own in inputs.items() for pin, n in own.items()},
         wires=[each for n in xpus for each in _wires(scenario, n, capture)],
         up=[name for n in xpus for name in (f"xpu{n}.up", f"switch.up{n:02}")],
-        timeout=EthernetTiming(scenario).gives_up(in_flight),
+        timeout=EthernetTiming(scenario).deadline(in_flight),
     )
 
 
-def _port_inputs(scenario: Scenario, in_flight: int) -> Iterator[tuple[str, int]]:
-    yield "timeout", EthernetTiming(scenario).transport_timeout(in_flight)
+def _endpoint_inputs(scenario: Scenario, in_flight: int) -> Inputs:
+    timing = EthernetTiming(scenario)
+    inputs = {
+        "timeout": timing.transport_timeout(in_flight),
+        "command_limit": scenario.transport.max_commands,
+    }
+    if scenario.retransmits:
+        inputs["retries"] = timing.retries
+    if pin := _fabric(scenario).deadline:
+        inputs[pin] = timing.deadline(in_flight)
+    return inputs
 
 
-def _switch_inputs(scenario: Scenario) -> Iterator[tuple[str, int]]:
-    ecn_beats = min(-(-8 * scenario.switch.ecn_bytes // scenario.width), _MOST_BEATS)
-    for n in range(scenario.pod.xpus):  # only requests can be marked, and they are class 0
-        yield f"switch.ecn_threshold{n:02}_0", ecn_beats
+def _link_inputs(scenario: Scenario) -> tuple[Inputs, Inputs]:
+    """Those of an XPU's link, and of the switch's. Raises ``ValueError`` as their configs do."""
+    timing = EthernetTiming(scenario)
+
+    def inputs(link: EthernetLinkConfig, peer: EthernetLinkConfig) -> Inputs:
+        limits = timing.retry_limits if link.retry else {}
+        pins = {f"retry_limits_{name}": value for name, value in limits.items()}
+        if link.flow_control == "pfc":
+            wire = {"bytes_per_cycle": timing.bytes_per_cycle, "round_trip_cycles": timing.wires}
+            pfc = pfc_settings(link, peer, **wire)
+            pins |= {"pfc_threshold": pfc.threshold, "pfc_rate": pfc.rate}
+        return pins
+
+    port, switch = port_config(scenario).link(), switch_config(scenario).link
+    return inputs(port, switch), inputs(switch, port)
+
+
+def _ecn_inputs(scenario: Scenario) -> Inputs:
+    """Only requests can be marked, and they are class 0."""
+    beats = min(-(-8 * scenario.switch.ecn_bytes // scenario.width), _MOST_BEATS)
+    return {f"ecn_threshold{n:02}_0": beats for n in range(scenario.pod.xpus)}
 
 
 def _wires(scenario: Scenario, n: int, capture: bool) -> Iterator[str]:

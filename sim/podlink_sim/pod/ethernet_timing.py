@@ -14,6 +14,7 @@ _MAX_TIMEOUT = 2**31 - 1
 _STOCK_REPLAY_BYTES = (1 << 15, 1 << 16, 1 << 17, 1 << 18)
 _WRITE_BYTES = 300  # about what a largest transaction takes on a wire
 _MOST_SLOWDOWN = 20  # a link that replays slow down by more than this counts as broken
+_DATA_AGE = 8  # in times to flush; it is a last resort
 _MAX_RETRIES = 7
 _RETRIES_OVER_LINK_RETRY = 3  # a packet is then lost only with its link
 
@@ -35,11 +36,10 @@ class EthernetTiming(Timing):
 
     @property
     def replay_bytes(self) -> int:
-        """A power of two. The least stock size that keeps the line busy, unless one is asked."""
-        if asked := self.scenario.link.replay_bytes:
-            return 1 << (asked - 1).bit_length()
+        """By default one of a few sizes that keep the line busy, so that a sweep compiles few."""
         needed = self.ack_wait * self.bytes_per_cycle + FRAME_BYTES
-        return next((n for n in _STOCK_REPLAY_BYTES if n >= needed), _STOCK_REPLAY_BYTES[-1])
+        stock = next((n for n in _STOCK_REPLAY_BYTES if n >= needed), _STOCK_REPLAY_BYTES[-1])
+        return self.scenario.link.replay_bytes or stock
 
     @property
     def replay_timer(self) -> int:
@@ -56,6 +56,16 @@ class EthernetTiming(Timing):
         """The longest that link retry holds a frame, until it declares its link dead."""
         return self.flush_after + self.replay_timer if self.scenario.link.retry else 0
 
+    @property
+    def retry_limits(self) -> dict[str, int]:
+        """The fields of a link's input of that name. A lost signal counts like a silent one."""
+        return {
+            "replay_cycles": self.replay_timer,
+            "replays": self.scenario.link.replay_limit,
+            "pcs_lost_cycles": self.flush_after,
+            "data_age_cycles": min(_DATA_AGE * self.flush_after, 2**32 - 1),
+        }
+
     def transport_timeout(self, in_flight: int) -> int:
         """The endpoints' timer. It may be shorter if it only resends than if it gives up."""
         if asked := self.scenario.transport.timeout_ns:
@@ -71,10 +81,10 @@ class EthernetTiming(Timing):
         sized = _RETRIES_OVER_LINK_RETRY if self.scenario.link.retry else _MAX_RETRIES
         return self.scenario.transport.retries or sized
 
-    def gives_up(self, in_flight: int) -> int:
-        """When an endpoint fails a silent peer. The timer doubles with each retry."""
-        timeouts = 2 ** (self.retries + 1) - 1 if self.scenario.retransmits else 1
-        return timeouts * self.transport_timeout(in_flight)
+    def deadline(self, in_flight: int) -> int:
+        """By when an endpoint has failed a silent peer. The timer doubles with each retry."""
+        timeouts = 2 ** (self.retries + 1) if self.scenario.retransmits else 1
+        return min(timeouts * self.transport_timeout(in_flight), _MAX_TIMEOUT)
 
     def check(self) -> None:
         """Raises ``BadKeyError`` for timers that cannot work together."""

@@ -1,7 +1,8 @@
 """The fabrics that a scenario can name."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -13,6 +14,7 @@ class Fabric:
     ignores: tuple[str, ...]  # scenario keys
     width: int | None = None  # of its datapath, if `pod.width` does not set it
     most_wire_bytes: float = math.inf  # under way in one direction of a link
+    retransmits: bool = False  # if it ignores `transport.retransmit`
     capture: str  # the option of `run` that records its traffic
 
     # Words for the reports.
@@ -38,6 +40,9 @@ class EthernetFabric(Fabric):
     package: str  # of podlink's; it exports `port`, and its config class
     port: str
     encapsulation: str  # of the port and the switch; `{}` stands for `link.ufh_bits`
+    parameters: Mapping[str, object] = field(default_factory=dict)  # of the port, beyond the keys
+    slots: tuple[str, ...] = ("request_slots",)  # parameters that cover `workload.outstanding`
+    deadline: str = ""  # an input that limits a whole transaction, above the transport's timer
 
     module: str = "ethernet_pod"
     capture: str = "pcap"
@@ -73,6 +78,16 @@ _ESUN = EthernetFabric(
     layers="SUE-T - ESUN - link",
     work=_packs("SUE-T"),
 )
+_SUE = replace(
+    _ESUN,
+    package="sue",
+    port="SuePort",
+    deadline="deadline",
+    retransmits=True,
+    ignores=(*_NOT_UFH, "transport.retransmit", "transport.ack"),
+    layers="SUE - ESUN - link",
+    work=_packs("SUE"),
+)
 
 FABRICS: dict[str, Fabric] = {
     "esun": _ESUN,
@@ -80,8 +95,29 @@ FABRICS: dict[str, Fabric] = {
         _ESUN, encapsulation="ufh{}", ignores=_NOT_ETHERNET, layers="SUE-T - UFH - link"
     ),
     "udp": replace(_ESUN, encapsulation="udp", layers="SUE-T - UDP - link"),
+    "sue": _SUE,
+    "sue-lite": replace(
+        _SUE,
+        encapsulation="ufh16",
+        parameters={"lite": True},
+        retransmits=False,
+        ignores=(*_SUE.ignores, "transport.retries"),
+        layers="SUE Lite - link",
+        work=_packs("SUE Lite"),
+    ),
 }
 if find_spec("podlink.ualink"):  # the simulator works with that package deleted
+    FABRICS["ualoe"] = replace(
+        _SUE,
+        package="ualoe",
+        port="UaloePort",
+        slots=("request_slots", "slots"),
+        deadline="request_timeout",
+        ignores=("pod.width", *_SUE.ignores),
+        width=512,
+        layers="UPLI - SUE - ESUN - link",
+        work=_packs("UALink over Ethernet"),
+    )
     FABRICS["ualink"] = Fabric(
         module="ualink_pod",
         ignores=(

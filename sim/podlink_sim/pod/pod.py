@@ -31,13 +31,14 @@ def cable(scenario: Scenario, xpu: int, source: str, extra_ns: float = 0) -> dic
     """What every kind of wire needs to know of the direction from ``source`` of an XPU's link."""
     timing = Timing(scenario)
     down, up = timing.outage if xpu == scenario.outage.xpu else (0, 0)
+    noisy = scenario.link.noisy_xpu in (None, xpu)
     return {
         "source": source,
         "from_xpu": source.startswith("xpu"),
         "cycle_ticks": timing.cycle_ticks,
         "byte_ticks": timing.byte_ticks,
         "delay_ticks": timing.ticks(scenario.link.delay_ns + extra_ns),
-        "bit_error_rate": scenario.link.bit_error_rate,
+        "bit_error_rate": scenario.link.bit_error_rate * noisy,
         "seed": agent_seed(scenario.seed, source),
         "down_cycle": down,
         "up_cycle": up,

@@ -20,7 +20,7 @@ MAX_CYCLES = 1_000_000_000
 POINTER_BYTES = 8
 
 _MAX_CYCLES_PER_BYTE = 80  # on a slower line, the links' own periodic frames would fill it
-_LATER_FABRICS = ("sue", "sue-lite", "ualoe", "ualink", "rdma")
+_LATER_FABRICS = ("ualoe", "ualink", "rdma")
 _PATTERNS = ("uniform", "pair", "exchange", "all-to-all", "incast", "pointer-chase", "trace")
 _COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter")
 _NEEDS = {  # the keys that have an effect only while another is true
@@ -45,8 +45,9 @@ class LinkKeys:
     gbps: float = number(400, 0.001, 10_000)
     delay_ns: float = number(20, 0, 100_000)
     bit_error_rate: float = number(0.0, 0, 0.01)
-    retry: bool = choice(False, [False], later=[True])
-    flow_control: str = choice("credits", ["credits", "none"], later=["pfc"])
+    noisy_xpu: int | None = optional(whole(0, 0, 15))
+    retry: bool = choice(True, [True, False])
+    flow_control: str = choice("credits", ["credits", "pfc", "none"])
     short_gap: bool = choice(False, [False, True])
     ufh_bits: int = choice(16, [16, 32])
     replay_bytes: int = whole(0, 0, 1 << 24)
@@ -65,8 +66,8 @@ class SwitchKeys:
 
 @dataclass(frozen=True, kw_only=True)
 class TransportKeys:
-    retransmit: bool = choice(False, [False], later=[True])
-    ack: str = choice("operational", ["operational"], later=["delivery"])
+    retransmit: bool = choice(True, [True, False])
+    ack: str = choice("operational", ["operational", "delivery"])
     max_commands: int = whole(16, 1, 16)
     scheduler: str = choice("round-robin", SCHEDULERS)
     timeout_ns: float = number(0, 0, 1e9)
@@ -114,6 +115,7 @@ class Scenario:
         self._check_line_rate()
         self._check_fabric()
         self._check_workload()
+        self._check_xpus()
         self._check_outage()
         self.fabric.check(self)
 
@@ -135,7 +137,8 @@ class Scenario:
 
     @property
     def retransmits(self) -> bool:
-        return self.transport.retransmit and self.uses("transport.retransmit")
+        chooses = self.uses("transport.retransmit")
+        return self.transport.retransmit if chooses else self.fabric.retransmits
 
     @property
     def senders(self) -> range:
@@ -224,15 +227,18 @@ class Scenario:
             problem = "workload.count times workload.stride must be at most 2^56, for addresses"
             raise BadKeyError(f"{problem} to fit their 57 bits", "workload.stride")
 
+    def _check_xpus(self) -> None:
+        for key in "link.noisy_xpu", "outage.xpu":
+            if self[key] is not None and self[key] >= self.pod.xpus:
+                problem = f"{key} must be from 0 to {self.pod.xpus - 1} in this pod"
+                raise BadKeyError(f"{problem}, not {self[key]}", key)
+
     def _check_outage(self) -> None:
         outage = self.outage
         if outage.xpu is None:
             if outage != OutageKeys():
                 problem = "an outage needs outage.xpu, the XPU whose link goes down"
                 raise BadKeyError(problem, "outage.down_ns", "outage.up_ns", "outage.silent")
-        elif outage.xpu >= self.pod.xpus:
-            problem = f"outage.xpu must be from 0 to {self.pod.xpus - 1} in this pod"
-            raise BadKeyError(f"{problem}, not {outage.xpu}", "outage.xpu")
         elif outage.up_ns is not None and outage.up_ns <= outage.down_ns:
             raise BadKeyError(
                 f"outage.up_ns must be later than outage.down_ns = {outage.down_ns:.10g}, not "
