@@ -61,6 +61,21 @@ def test_too_many_block_rams_are_named(monkeypatch):
         synth(Ram(72, 1024))
 
 
+@pytest.mark.parametrize(("error", "runs"), [("Assert `a == b' failed", 2), ("syntax error", 1)])
+def test_yosys_runs_again_only_after_an_assertion_of_its_own(error, runs, tmp_path, monkeypatch):
+    scripts = []
+
+    def fail(command, folder):
+        scripts.append((folder / "synth.ys").read_text())
+        raise RunError(f"yosys failed with status 1:\nERROR: {error}")
+
+    monkeypatch.setattr(toolchain.tools, "find", lambda name: name)
+    monkeypatch.setattr(toolchain.tools, "run", fail)
+    with pytest.raises(RunError, match=error):
+        toolchain.yosys(["stat"], tmp_path)
+    assert scripts == ["stat\n", "scratchpad -set abc9.nomfs 1\nstat\n"][:runs]
+
+
 def test_a_resource_that_runs_out_in_placement_is_named(tmp_path):
     (log := tmp_path / "nextpnr.log").write_text(
         "Info: \t          TRELLIS_FF:     900/  83640     1%\n"
