@@ -87,7 +87,7 @@ class Core:
 CORES = {
     "crc32": Core("podlink.lib.crc", "Crc32", "The Ethernet CRC-32 of each packet"),
     "crossbar": Core("podlink.crossbar", "Crossbar", "Cut-through packet crossbar"),
-    "ethernet_link": Core("podlink.ethernet", "EthernetLink", "Padding, FCS and credits"),
+    "ethernet_link": Core("podlink.ethernet", "EthernetLink", "FCS, retry, and credits or PFC"),
     "rgmii_mac": Core("podlink.ethernet.rgmii", "RgmiiMac", "Joins the link to a gigabit PHY"),
     "ksz9031_manager": Core(
         "podlink.ethernet.rgmii", "Ksz9031Manager", "Sets up that PHY and watches its link"
