@@ -151,6 +151,28 @@ async def the_ports_together_fill_every_cycle(dut):
 
 
 @cocotb.test(**TIMEOUT)
+@cocotb.parametrize(beats=[1, 4], kind=[None, 0])
+async def a_run_of_bursts_stops_at_its_last_credit(dut, beats, kind):
+    """Prompt returns would hide a sender that counts one too many."""
+    rig = await Rig.create(dut, credits={kind: 7})
+    rig.near.credit_stall = rig.far.credit_stall = 1.0
+    count = 8 * len(rig.ports)
+
+    async def stop_and_go_on(receiver, packets):
+        await ClockCycles(dut.clk, 60 * len(rig.ports))
+        assert len(packets) == 7 // beats * len(rig.ports)
+        receiver.credit_stall = 0.0
+        await until(dut, lambda: len(packets) == count)
+
+    for tag in range(count):
+        rig.near.send(UpliRequest.write(0, BLOCK[: 64 * beats], tag=tag, port=tag % len(rig.ports)))
+    await stop_and_go_on(rig.far, rig.far.requests)
+    for request in rig.far.requests:
+        rig.far.send(UpliResponse.to(request, [1] * beats))
+    await stop_and_go_on(rig.near, rig.near.responses)
+
+
+@cocotb.test(**TIMEOUT)
 async def a_stalled_port_holds_up_no_other_and_no_response(dut):
     rig = await Rig.create(dut)
     request = UpliRequest.read(0, 4, tag=99)
