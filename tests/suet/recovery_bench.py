@@ -129,6 +129,35 @@ async def a_dead_initiator_gives_up_the_store_before_a_live_one_gives_up(dut):
 
 
 @check
+async def a_dead_initiator_with_many_stores_of_reads_fails_no_live_one(dut):
+    a, b = await start_pair(dut, timeout=200, retries=2)
+    commands = (Command(opcode=Opcode.READ, address=0, length=1),) * 16
+    for psn in range(4):
+        packet = RequestPacket(psn=psn, spdcid=2, dpdcid=3, commands=commands, clear_offset=~psn)
+        b.receive(packet, sender=2)
+    assert (await a.xpu.transact(add(0))).status is Status.OK
+    assert (b.count("answers_abandoned"), len(b.target.served)) == (4, 65)
+
+
+@check
+@cocotb.parametrize(reopens=[False, True])
+async def an_initiator_that_is_heard_again_gets_its_retries_back(dut, reopens):
+    a, b = await start_pair(dut, timeout=200, retries=2)
+    a.lose(ClearPacket, times=3)
+    await a.xpu.transact(read(0, peer=1))
+    while not b.count("answers_abandoned"):
+        await ClockCycles(dut.clk, 20)
+    await (reopen(a, b, 5000) if reopens else a.xpu.transact(read(1, peer=1)))
+    await ClockCycles(dut.clk, 50)
+
+    a.pin("stop").value = 0b10  # so the store fills
+    for tag in range(2, 22):
+        a.xpu.issue(read(tag, peer=1))
+    await ClockCycles(dut.clk, 450)
+    assert (b.count("answers_abandoned"), len(b.target.served)) == (1, 18 - reopens)
+
+
+@check
 async def stale_and_wild_acknowledgements_change_nothing(dut):
     a, b = await start_pair(dut)
     await a.xpu.transact(read(0, peer=1))

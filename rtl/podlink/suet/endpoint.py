@@ -300,6 +300,8 @@ class SuetEndpoint(wiring.Component):
         retries = Mux(self.retries == 0, MAX_RETRIES, self.retries)
         fewer = Mux(retries == 1, 1, retries >> 1)
         m.d.sync += packer.retries[RESPONSES].eq(Mux(executor.slot.valid, retries, fewer))
+        # Its requests that are still on their way would otherwise cost that wait again and again.
+        m.d.sync += packer.crowded[RESPONSES].eq(~executor.slot.valid)
         m.d.comb += [
             packer.retries[REQUESTS].eq(self.retries),
             packer.timeout.eq(self.timeout),

@@ -73,6 +73,7 @@ def packer_config(config: SuetEndpointConfig) -> PackerConfig:
 
     The packer knows them by the low bits of their PSNs.
     """
+    holds = Hold(), Hold(label=_answered_psn, discards=True, yields=True)
     return PackerConfig(
         width=config.width,
         peers=config.peers,
@@ -83,7 +84,7 @@ def packer_config(config: SuetEndpointConfig) -> PackerConfig:
         windows=(config.window_packets, 0),
         scheduler=config.scheduler,
         half_rate=not config.merges_headers,
-        holds=(Hold(), Hold(label=_answered_psn, discards=True)) if config.retransmit else (),
+        holds=holds if config.retransmit else (),
     )
 
 

@@ -36,6 +36,7 @@ class Hold:
 
     label: Callable[[Any], Any] | None = None
     discards: bool = False  # when the retries run out, it frees them without being told to
+    yields: bool = False  # and while slots are short, soon frees that peer's later ones too
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,17 +12,20 @@ from ..lib.bits import index_bits, less, view
 from ..lib.linked_queues import LinkedQueues
 from ..lib.stream import Stream, fire, forward, stalled
 from ..lib.table import Table, share
-from .commands import MAX_RETRIES, PackerConfig
+from .commands import MAX_RETRIES, Hold, PackerConfig
 from .orders import Orders, order_layout
 from .rounds import ROUNDS, Rounds, peer_signature
 
-_TIMER = data.StructLayout(
-    {
+
+def _timer_layout(hold: Hold) -> data.StructLayout:
+    fields = {
         "age": range((ROUNDS << MAX_RETRIES) + 1),  # rounds without progress, since the last retry
         "retries": range(MAX_RETRIES + 1),
         "owed": 1,  # a resend was cut short, and the next round makes up for it
     }
-)
+    if hold.yields:
+        fields["silent"] = 1  # the peer has expired, and has released nothing since
+    return data.StructLayout(fields)
 
 
 class Holder(wiring.Component):
@@ -40,6 +43,9 @@ class Holder(wiring.Component):
     A peer's time-out doubles with each retry, and progress resets it. After the last retry
     ``expired`` names the peer. ``restart`` frees all that it holds. The class must be stopped for
     that, so it cuts short a resend that is under way, which is repeated in the next round.
+
+    If the hold ``yields``, a peer that has expired and has released nothing since expires again
+    within two rounds while the class is ``crowded``.
 
     Latency: none from ``i`` to ``o``; 11 cycles from ``feedback`` to ``free``.
     Throughput: 1 command per cycle, 3 cycles more for each packet and 8 for each turn of a peer.
@@ -60,6 +66,7 @@ class Holder(wiring.Component):
     expired: Stream
     timeout: Signal
     retries: Signal
+    crowded: Signal
     timed_out: Signal
     bad_feedback: Signal
 
@@ -80,12 +87,13 @@ class Holder(wiring.Component):
                 "expired": Out(peer_signature(config.peers)),
                 "timeout": In(32),
                 "retries": In(range(MAX_RETRIES + 1)),
+                **({"crowded": In(1)} if self.hold.yields else {}),
             }
         )
         # The turn that is being served.
         self._peer = Signal(peer, name="peer", reset_less=True)
         self._order = view(order_layout(config), name="order", reset_less=True)
-        self._timer = view(_TIMER, name="timer", reset_less=True)
+        self._timer = view(_timer_layout(self.hold), name="timer", reset_less=True)
         self._frees_all = Signal(name="frees_all", reset_less=True)
         self._resends_all = Signal(name="resends_all", reset_less=True)
 
@@ -133,7 +141,7 @@ class Holder(wiring.Component):
         return number
 
     def _serve(self, m: Module, held: LinkedQueues, orders: Orders, visit: Stream) -> None:
-        m.submodules.timers = timers = Table(_TIMER, self.config.peers)
+        m.submodules.timers = timers = Table(self._timer.shape(), self.config.peers)
         events = [orders.o, visit, self.restart]
         m.submodules.turns = turns = RoundRobin(len(events))
         serving = Signal(len(events), reset_less=True)
@@ -190,6 +198,8 @@ class Holder(wiring.Component):
                     self._frees_all.eq(is_restart),
                     self._resends_all.eq(0),
                 ]
+                if self.hold.yields:
+                    m.d.sync += timer.silent.eq(timers.read[0].data.silent & ~is_restart)
                 with m.If(is_empty):
                     m.next = "FINISH"
                 with m.Elif(is_visit):
@@ -214,6 +224,8 @@ class Holder(wiring.Component):
                 with m.If(judged & is_released & ~is_leaving):
                     m.d.comb += self.done.valid.eq(1)
                     m.d.sync += timer.eq(0)
+                    if self.hold.yields:
+                        m.d.sync += timer.silent.eq(is_visit)  # which releases only on expiry
                     with m.If(self.done.ready):
                         m.next = "FREE"
                 with m.Elif(judged & ~is_released & order.rewind):
@@ -290,6 +302,11 @@ class Holder(wiring.Component):
             m.next = "RELEASE"
         with m.Else():
             m.next = "EXPIRE"
+        if self.hold.yields:
+            with m.If(timer.silent & self.crowded & (timer.age != 0)):
+                m.d.comb += self.timed_out.eq(0)
+                m.d.sync += self._order.rewind.eq(0)
+                m.next = "EXPIRE"
 
     def _go_round(self, m: Module, held: LinkedQueues, number: Any, first: Signal) -> None:
         """Puts the oldest command back behind the newest, and offers it on ``o``."""

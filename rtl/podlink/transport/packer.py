@@ -38,7 +38,8 @@ class Packer(wiring.Component):
     ``feedback``, ``restart``, ``free`` and ``expired``. Its slots may be used again only after
     ``free``, and its ``done`` is not read. Its bit of ``resending`` is high while a resend is under
     way or waits for ``stop``; its timers stand still for that long. Resends take turns with the
-    other classes' packets.
+    other classes' packets. A class whose hold ``yields`` is told on ``crowded`` that it has no
+    free slot.
 
     Latency: 7 cycles from ``push``, 1 from ``urgent``.
     Throughput: 1 beat and, unless ``half_rate``, 1 command per cycle. Finding the next packet takes
@@ -75,6 +76,7 @@ class Packer(wiring.Component):
     timeout: Signal
     retries: Any
     resending: Signal
+    crowded: Signal
 
     @classmethod
     def counters_for(cls, config: PackerConfig) -> dict[str, str]:
@@ -94,6 +96,8 @@ class Packer(wiring.Component):
             "retries": In(range(MAX_RETRIES + 1)).array(config.classes),
             "resending": Out(config.classes),
         }
+        if any(hold.yields for hold in config.held.values()):
+            holding["crowded"] = In(config.classes)
         super().__init__(
             {
                 "store": In(config.store).array(config.classes),
@@ -181,6 +185,8 @@ class Packer(wiring.Component):
             holder.retries.eq(self.retries[cls]),
             self.resending[cls].eq(holder.claims),
         ]
+        if holder.hold.yields:
+            m.d.comb += holder.crowded.eq(self.crowded[cls])
         return holder
 
     def _offer_resend(self, m: Module, holders: dict[int, Holder]) -> Stream:
