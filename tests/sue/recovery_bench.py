@@ -179,6 +179,20 @@ async def a_dead_peer_fails_alone_and_can_be_reopened(dut):
 
 
 @check
+async def reopening_one_peer_harms_no_other(dut):
+    """It cuts their resends short."""
+    bench = await Bench.start(dut, timeout=TIMEOUT)
+    bench.lose(0.1)
+    for _ in range(60):
+        bench.send(random.choice([1, 3]), random.randrange(bench.config.channels))
+    while any(bench.awaited.values()):
+        await bench.wait(random.randint(1, 150))
+        await bench.connect(0, random.getrandbits(16))
+    assert bench.count("retransmits")
+    assert not bench.counts("connections_failed", "peer_", "bad_feedback")
+
+
+@check
 async def a_peer_that_restarts_is_neither_served_nor_acknowledged(dut):
     """Its new packets run up to and past the number that is expected of its old self."""
     bench = await Bench.start(dut)

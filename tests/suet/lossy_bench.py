@@ -1,5 +1,7 @@
 """Two endpoints of any encapsulation and ACK mode, with random traffic and random loss."""
 
+import random
+
 import cocotb
 from cocotb.triggers import ClockCycles, RisingEdge
 
@@ -65,6 +67,26 @@ async def with_retransmission_needless_resends_are_harmless(dut):
     await check_exactly_once(a, issue_random(a, 40))
     assert b.count("answers_resent")
     assert b.count("drop_duplicate") or bench_parameters().acks_delivery
+
+
+@check
+async def with_retransmission_stops_and_reopening_another_peer_harm_nothing(dut):
+    """Both meet resends that are under way."""
+
+    async def disturb(end):
+        while True:
+            end.pin("stop").value = random.choice([0, 0, 1, 2, 3])
+            await ClockCycles(dut.clk, random.randint(1, 100))
+            if random.random() < 0.3:
+                await end.connect(random.getrandbits(32), peer=2)
+
+    a, b = await start_pair(dut, timeout=300)
+    for end in a, b:
+        end.be_noisy(0.1)
+        cocotb.start_soon(disturb(end))
+    for end, requests in [(end, issue_random(end, 40)) for end in (a, b)]:
+        await check_exactly_once(end, requests)
+    assert {"retransmits", "answers_resent"} & (a.faults() | b.faults()).keys()
 
 
 @check

@@ -137,9 +137,10 @@ class End:
         header = ends | {f"esun_{key}": value for key, value in vars(frame.header).items()}
         self.source.send(frame.payload, **{f"header_{key}": header[key] for key in header})
 
-    async def connect(self, first_psn):
+    async def connect(self, first_psn, *, peer=None):
+        peer = self.far.id if peer is None else peer
         port = Handshake(self.dut, f"{self.name}_s_connect", self.dut.clk, 0.0, 1)
-        await port.put({"peer": self.far.id, "first_psn": first_psn % 2**32})
+        await port.put({"peer": peer, "first_psn": first_psn % 2**32})
         port.rest()
         await ClockCycles(self.dut.clk, 2)
         while not port.ready.value:
