@@ -8,6 +8,7 @@ import pytest
 from podlink.memory.port import Status
 from podlink_sim.pod import load_scenario
 from podlink_sim.pod.check import check
+from podlink_sim.pod.patterns import generate
 from podlink_sim.pod.simulate import simulate
 from podlink_sim.pod.trace import read_trace
 
@@ -100,3 +101,23 @@ def test_corrupted_in_the_final_memory(findings):
 def test_a_failed_transaction_runs_at_most_once(findings):
     assert findings(failed=[1]) == findings([0, 2, 3, 4, 5], failed=[1]) == []
     assert "ran twice" in findings([0, 1, 1, 2, 3, 4, 5], failed=[1])[0]
+
+
+@pytest.mark.parametrize("holes", [0, 1])
+def test_only_a_write_with_a_hole_may_be_cut_further(holes):
+    keys = {"workload.pattern": "pair", "workload.count": 1, "workload.holes": holes}
+    workload = generate(scenario := load_scenario(None, {"pod.xpus": 2, **keys}))
+    with simulate(scenario, toy_pod(scenario), workload) as observed:
+        last = len(observed.executions) - 1
+        cut = observed.executions[[*range(last), last, last]]
+        cut["size"][-2] = 1
+        cut["size"][-1] -= 1
+        for moved in "address", "data":
+            cut[moved][-1] += 1
+
+        def is_good(executions):
+            return not check(workload, replace(observed, executions=executions)).count
+
+        assert is_good(cut) == bool(holes)
+        assert not is_good(cut[:-1])
+        assert not is_good(np.concatenate([cut, cut[-1:]]))

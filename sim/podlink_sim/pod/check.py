@@ -59,6 +59,10 @@ class _Piece(NamedTuple):
     data: int
     succeeded: bool  # so it must have run; otherwise it may have
     returned: int
+    divisible: bool  # it is of a write with a hole, which a fabric may cut further
+
+    def part(self, start: int, end: int) -> "_Piece":
+        return self._replace(address=self.address + start, size=end - start, data=self.data + start)
 
 
 def check(workload: Workload, observed: Observed) -> Findings:
@@ -117,11 +121,11 @@ class _Block:
         request, (_, done, returned, status), row = item
         address, data, xpu, _, size, op, atomic, signed, _, hole, hole_size = request
         operation, succeeded = _operation(op, atomic, signed), done >= 0 and status == OK
-        for start, end in ((0, hole), (hole + hole_size, size)) if hole_size else ((0, size),):
-            piece = _Piece(
-                row, operation, address + start, end - start, data + start, succeeded, returned
-            )
-            self.waiting[xpu].append(piece)
+        whole = _Piece(row, operation, address, size, data, succeeded, returned, hole_size > 0)
+        if hole_size:
+            self.waiting[xpu] += whole.part(0, hole), whole.part(hole + hole_size, size)
+        else:
+            self.waiting[xpu].append(whole)
 
     def execute(self, execution: Any) -> None:
         address, data, xpu, _, size, op, atomic, signed = execution
@@ -158,11 +162,16 @@ class _Block:
     def _claim(self, xpu: int, access: _Access) -> _Piece | None:
         """The piece that ``access`` is. It should be the oldest, but for some that failed."""
         queue = self.waiting[xpu]
-        for position, piece in enumerate(islice(queue, _LOOKAHEAD)):
+        for position, whole in enumerate(islice(queue, _LOOKAHEAD)):
+            is_cut = whole.divisible and access.size < whole.size
+            piece = whole.part(0, access.size) if is_cut else whole
             if self._access(piece) == access:
                 for _ in range(position):
                     self._pass_over(xpu, queue.popleft(), piece.row)
-                self.recent.append((xpu, queue.popleft()))
+                queue.popleft()
+                if is_cut:
+                    queue.appendleft(whole.part(access.size, whole.size))
+                self.recent.append((xpu, piece))
                 return piece
         if late := self.overtaken.pop((xpu, access), None):
             self._fault(late[0], xpu, f"ran after row {late[1]}, which was issued later")
