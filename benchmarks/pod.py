@@ -23,27 +23,19 @@ GOODPUT = {
 }
 
 
-def measure() -> Iterator[Figure]:
-    yield from _goodput()
-    yield from _round_trip()
-    yield from _demo()
-    yield from _speed()
-    yield from _long_run()
-
-
 def _run(settings: dict[str, object]) -> Result:
     result = run(settings=settings)
     assert result.ok, result.problems
     return result
 
 
-def _goodput() -> Iterator[Figure]:
+def goodput() -> Iterator[Figure]:
     for what, (settings, least) in GOODPUT.items():
         result = _run({"workload.count": 20_000, **settings})
         yield Figure(f"goodput, {what}", 100 * result.efficiency, "% of line rate", at_least=least)
 
 
-def _round_trip() -> Iterator[Figure]:
+def round_trip() -> Iterator[Figure]:
     idle = {"workload.pattern": "pair", "workload.count": 1, "link.delay_ns": 0}
     for op, most in ("write", 120), ("read", None):
         cycles = _run({**idle, "workload.op": op}).latency_cycles.max
@@ -52,7 +44,7 @@ def _round_trip() -> Iterator[Figure]:
         )
 
 
-def _speed() -> Iterator[Figure]:
+def speed() -> Iterator[Figure]:
     simulator = median(_run({}).cycles_per_second for _ in range(9))
     with TemporaryDirectory() as folder:
         options = {"tests": "the_scenario", "optimize": True}
@@ -74,7 +66,7 @@ def _command(*arguments: str, **environment: str) -> tuple[float, float]:
     return time.monotonic() - began, usage.ru_maxrss * unit / 1e9
 
 
-def _demo() -> Iterator[Figure]:
+def demo() -> Iterator[Figure]:
     with TemporaryDirectory() as cache:
         _command("tools", "install", PODLINK_CACHE=cache)
         first, second = (_command("demo", PODLINK_CACHE=cache)[0] for _ in range(2))
@@ -82,9 +74,12 @@ def _demo() -> Iterator[Figure]:
     yield Figure("second podlink demo", second, "s", at_most=10)
 
 
-def _long_run() -> Iterator[Figure]:
+def long_run() -> Iterator[Figure]:
     short, _ = _command("run", "--set", "workload.count=25000")
     long, peak = _command("run", "--set", "workload.count=250000")
     yield Figure("1,000,000 writes: memory", peak, "GB", at_most=1)
     yield Figure("1,000,000 writes: time", long, "s")
     yield Figure("1,000,000 writes against 100,000: time", long / short, "times", at_most=12)
+
+
+PARTS = {part.__name__: part for part in (goodput, round_trip, demo, speed, long_run)}
