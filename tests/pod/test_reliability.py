@@ -134,6 +134,8 @@ def test_an_incast_loses_no_transaction_without_credits(flow_control):
         {"pod.fabric": "sue-lite"},
         {"pod.fabric": "ualoe"},
         {"transport.ack": "delivery"},
+        {"transport.scheduler": "weighted"},
+        {"transport.scheduler": "oldest-first"},
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
