@@ -78,6 +78,7 @@ async def each_limit_flushes_in_its_own_time(dut):
         await ClockCycles(dut.clk, 20)
         assert a.counter("llr_tx_replay") - replayed == replays
         assert a.counter("llr_tx_flush") == flushes
+        assert flushes <= a.counter("llr_tx_abandoned") < 2 * flushes  # and perhaps a CC_Update
         cut(a, b, False)
         await both_up(dut, a, b)
         assert a.wire.messages(RetryKind.INIT)[-1][1].sequence == a.wire.numbers[-1] == 2 * flushes

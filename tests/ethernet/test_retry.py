@@ -9,6 +9,8 @@ import pytest
 from cocotb.triggers import ClockCycles
 
 from podlink.ethernet import EthernetLink
+from podlink.ethernet.retry.config import DEFAULT_LIMITS
+from podlink.transport.rounds import DEFAULT_TIMEOUT
 from podlink_sim.cocotb import Packet, run_bench
 from podlink_sim.codecs.ethernet import append_fcs
 from podlink_sim.codecs.retry import RetryKind, RetryMessage
@@ -301,3 +303,8 @@ def test_the_manual_lists_the_counters_that_retry_adds():
     page = (Path(__file__).parents[2] / "docs/cores/ethernet_link.md").read_text(encoding="utf-8")
     for name, meaning in EthernetLink(RETRY_NARROW[0]).COUNTERS.items():
         assert f"| `{name}` | {meaning} |" in page
+
+
+def test_the_default_time_out_of_a_transport_outlasts_the_default_retry():
+    held = DEFAULT_LIMITS["replay_cycles"] * (DEFAULT_LIMITS["replays"] + 2)
+    assert held == 20_480 < DEFAULT_TIMEOUT

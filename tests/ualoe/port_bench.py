@@ -48,7 +48,7 @@ async def by_default_the_watchdog_outlasts_a_retransmission(dut):
     await ClockCycles(dut.clk, 200)
     loop.noise = 0.0
     assert (await xpu.response(request)).status is Status.OK
-    assert now_ns() - began > 20_000
+    assert now_ns() - began > 25_000
 
 
 @bench

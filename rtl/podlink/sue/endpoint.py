@@ -35,7 +35,7 @@ class SueEndpoint(wiring.Component):
     lowers ``max_commands``, unless it is 0.
 
     Unless it is ``lite``, it delivers exactly once, and only within its ``partition``. Packets are
-    sent again after ``timeout`` cycles, or 20,000 for 0, and after twice as long each time. When
+    sent again after ``timeout`` cycles, or 25,000 for 0, and after twice as long each time. When
     the ``retries``, or 7 for 0, run out, ``failed_o[vc]`` names the peer. Its commands on that
     channel are then dropped until ``connect_i`` reopens it.
 

@@ -7,8 +7,8 @@ from amaranth.lib.wiring import In, Out
 from ..lib.bits import index_bits, less
 from ..lib.stream import Stream, fire
 
-DEFAULT_TIMEOUT = 20_000
-"""Cycles without progress that make a time-out: 20 us at 1 GHz."""
+DEFAULT_TIMEOUT = 25_000
+"""Cycles without progress that make a time-out. It outlasts link retry at its defaults."""
 
 ROUNDS = 8
 """Rounds per time-out. Whatever has made no progress in that many times out on the next."""

@@ -19,7 +19,7 @@ from .station import UaloeStation, UaloeStationConfig, counters_of
 from .wire import WIDTH
 
 DEFAULT_REQUEST_TIMEOUT = 1 << 24
-"""Cycles. The transport's default waits add up to 5,100,000, and run late with many peers."""
+"""Cycles. The transport's default waits add up to 6,375,000, and run late with many peers."""
 
 _Adapter = UpliAdapterConfig
 

@@ -35,6 +35,7 @@ class RetrySender(wiring.Component):
         "llr_tx_poisoned": "poisoned frames numbered and stored",
         "llr_tx_replay": "replays begun; each resends all that is unacknowledged",
         "llr_tx_flush": "times that the sender gave up, or heard that the far end had been reset",
+        "llr_tx_abandoned": "frames that a flush gave up; each has arrived once or not at all",
         "drop_dead_queued": "frames that were in the transmit FIFO when the link died",
         "llr_rx_ack_nack_seq_error": "ACKs and NACKs ignored for a number outside the window",
     }
@@ -72,7 +73,9 @@ class RetrySender(wiring.Component):
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
         )
-        self._events = event_flags(self.COUNTERS)
+        self._events = event_flags(
+            {name: text for name, text in self.COUNTERS.items() if name != "llr_tx_abandoned"}
+        )
         self._oldest = Signal(config.sequence_bits)  # the first that is unacknowledged
         self._again = Signal(config.sequence_bits, reset_less=True)  # the next to be replayed
         self._passing = Signal()  # ``i`` is joined to ``o``
@@ -107,7 +110,15 @@ class RetrySender(wiring.Component):
         with m.If(self.window.append):
             m.d.sync += self.number.eq(self.config.numbers.after(self.number))
         count_events(m, self.counters, self._events)
+        self._count_abandoned(m)
         return m
+
+    def _count_abandoned(self, m: Module) -> None:
+        """A flush frees its frames all at once, some cycles after it has begun."""
+        begun, total = Signal(), self.counters.llr_tx_abandoned
+        m.d.sync += begun.eq(self._flushing)
+        with m.If(self._flushing & ~begun):
+            m.d.sync += total.eq(total + self.window.outstanding)
 
     def _hears(self, kind: Kind) -> Value:
         return self.heard.valid & (self.heard.p.kind == kind)
