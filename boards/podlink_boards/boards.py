@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from podlink_flow.catalogue import Core, check_known
+from podlink_flow.errors import InputError
 
 _PACKAGE = "podlink_boards.designs"
 
@@ -93,6 +94,16 @@ def find_design(name: str) -> Core:
     """Likewise for a design."""
     check_known(name, DESIGNS, "there is no design")
     return DESIGNS[name]
+
+
+def check_design(board: str, design: str) -> None:
+    """Raises ``InputError``, with the boards that can, if ``board`` cannot hold ``design``."""
+    find_design(design)
+    if design not in find_board(board).designs:
+        others = ", ".join(name for name, other in BOARDS.items() if design in other.designs)
+        raise InputError(
+            f"{design} does not fit {board}, or needs pins that it lacks; use {others}"
+        )
 
 
 def make_design(name: str, settings: Mapping[str, object] | None = None) -> Any:

@@ -18,7 +18,7 @@ from podlink_flow.errors import InputError, RunError
 
 from . import backends, toolchain
 from .backends import ClockTiming, ToolReport
-from .boards import find_board, make_design
+from .boards import check_design, find_board, make_design
 from .crossings import CrossingTiming
 from .design import Design
 from .families import family_of
@@ -74,6 +74,8 @@ def build(
     if design is None:
         design = known.designs[0] if known else "selftest"
     if isinstance(design, str):
+        if known:
+            check_design(board, design)
         design = make_design(design, {**_defaults(platform), **(settings or {})})
     elif settings:
         raise InputError("settings apply to a design that is given by name")

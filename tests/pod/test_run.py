@@ -169,6 +169,12 @@ def test_a_failed_transaction_exits_with_1(capsys):
     assert "4 failed (4 undeliverable)" in out
 
 
+def test_the_report_names_the_mechanisms_and_a_setting_without_effect(capsys):
+    _, out, _ = command(capsys, "run", *set_options({"link.ufh_bits": 32, "workload.count": 1}))
+    assert "mechanisms    link.retry=true link.flow_control=credits link.short_gap=false" in out
+    assert "ignored keys  link.ufh_bits=32 (no effect), switch.virtual_pods\n" in out
+
+
 def test_an_outage_of_a_quiet_link_harms_nothing():
     outage = {"outage.xpu": 1, "outage.down_ns": 1000, "outage.up_ns": 2000}
     assert good_run(outage, pattern="pair", count=2, load=0.001).cycles > 5000

@@ -40,15 +40,16 @@ def execute(args: Namespace) -> Outcome:
     result = build(args.board, folder, design, settings, seed=args.seed, program=args.program)
     ok = result.timing_met is not False
     data = {"ok": ok, "board": args.board, "design": design, **asdict(result)}
-    return Outcome(data, [f"{design} on {args.board} ({result.part})", *_report(result)], ok)
+    title = f"{design} on {args.board} ({result.part})"
+    return Outcome(data, [title, *_report(result, design)], ok)
 
 
-def _report(result: Any) -> list[str]:
+def _report(result: Any, design: str) -> list[str]:
     if result.bitstream is None:
         return [
             f"The Vivado project is in {result.directory}.",
-            "Vivado is not installed, so there is no bitstream. "
-            "Run the project's build script where it is.",
+            "Vivado is not installed, so there is no bitstream. With Vivado, run this there:",
+            f"  vivado -mode batch -source podlink_{design}.tcl",
         ]
     area = {"LUTs": result.luts, "flip-flops": result.flip_flops, "block RAMs": result.block_rams}
     lines = [f"  {label:<12}{n:>8,}" for label, n in area.items()]

@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         nargs="?",
         metavar="SCENARIO.toml",
-        help="the pod and its workload; without it, every key has its default",
+        help="the pod and its workload, in the keys of docs/scenarios.md; each has a default",
     )
     add_run_options(parser)
 

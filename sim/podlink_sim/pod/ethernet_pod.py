@@ -15,7 +15,7 @@ from .fabrics import EthernetFabric
 from .pod import Pod, cable, line
 from .records import rows
 from .rules import BadKeyError
-from .scenario import Scenario
+from .scenario import MAX_BUFFER_BYTES, Scenario
 from .simulate import Observed
 from .timing import Timing
 
@@ -80,6 +80,11 @@ def check(scenario: Scenario) -> None:
     except ValueError as error:  # a core's refusal starts with its parameter
         name, _, reason = str(error).partition(" ")
         key = _KEYS.get(name, name)
+        if key == "switch.buffer_bytes" and scenario.link.flow_control == "pfc":
+            reason += (
+                f". No buffer is above {MAX_BUFFER_BYTES}; credits need no headroom, and work "
+                "with any link.delay_ns"
+            )
         raise BadKeyError(f"{key} {reason}", key, "link.delay_ns", "link.flow_control") from None
     if scenario.switch.ecn_bytes > (most := scenario.switch.buffer_bytes * scenario.pod.xpus):
         raise BadKeyError(

@@ -8,12 +8,17 @@ from .scenario import Scenario
 
 _WIDTH = 92
 _LABEL = 14
+_MECHANISMS = (
+    *("link.retry", "link.flow_control", "link.short_gap", "link.ufh_bits"),
+    *("transport.retransmit", "transport.ack"),
+)
 
 
 def report(result: Result) -> str:
     """The report of ``podlink run``."""
     rows = [
         ("pod", _pod(result.scenario)),
+        ("mechanisms", _mechanisms(result.scenario)),
         ("workload", _workload(result.scenario)),
         ("outage", _outage(result.scenario)),
         ("transactions", _transactions(result)),
@@ -28,7 +33,7 @@ def report(result: Result) -> str:
         ("recovery", _recovery(result)),
         ("congestion", _congestion(result)),
         ("counters", " ".join(f"{name}={n}" for name, n in result.counters.items())),
-        ("ignored keys", ", ".join(result.ignored)),
+        ("ignored keys", _ignored(result.scenario)),
         ("result", _verdict(result)),
     ]
     indent = " " * _LABEL
@@ -54,6 +59,24 @@ def _pod(scenario: Scenario) -> str:
         f"{pod.xpus} XPUs over {pod.fabric}, {scenario.width} bits at {pod.clock_mhz:.10g} MHz; "
         f"links of {link.gbps:.10g} Gb/s and {link.delay_ns:.10g} ns"
     )
+
+
+def _mechanisms(scenario: Scenario) -> str:
+    keys = (key for key in _MECHANISMS if key not in scenario.ignored)
+    return " ".join(_setting(scenario, key) for key in keys)
+
+
+def _ignored(scenario: Scenario) -> str:
+    """Keys that are not at their defaults come first, with their values."""
+    default = Scenario()
+    changed = [key for key in scenario.ignored if scenario[key] != default[key]]
+    others = [key for key in scenario.ignored if key not in changed]
+    return ", ".join([*(f"{_setting(scenario, key)} (no effect)" for key in changed), *others])
+
+
+def _setting(scenario: Scenario, key: str) -> str:
+    value = scenario[key]
+    return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
 
 
 def _workload(scenario: Scenario) -> str:

@@ -16,6 +16,7 @@ FORMAT = 1
 """The version of the scenario and result formats. New keys leave it alone."""
 
 MAX_TRANSACTIONS = 20_000_000
+MAX_BUFFER_BYTES = 1 << 18
 MAX_CYCLES = 1_000_000_000
 POINTER_BYTES = 8
 
@@ -57,7 +58,7 @@ class LinkKeys:
 
 @dataclass(frozen=True, kw_only=True)
 class SwitchKeys:
-    buffer_bytes: int = whole(32768, 8192, 1 << 18)
+    buffer_bytes: int = whole(32768, 8192, MAX_BUFFER_BYTES)
     extra_latency_ns: float = number(0, 0, 100_000)
     ecn_bytes: int = whole(0, 0, 1 << 18)
     tiers: int = whole(1, 1, 1, later_high=2)

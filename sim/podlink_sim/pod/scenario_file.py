@@ -25,6 +25,19 @@ _ODD_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|[^\S\n\t]""")  # outside quote
 _HEADING = re.compile(r"\s*\[+([^\]]+)\]")
 _ASSIGNMENT = re.compile(r"\s*([^#=]+)=")
 
+_OTHER_NAMES = {
+    "ber": "link.bit_error_rate",
+    "cbfc": "link.flow_control",
+    "credits": "link.flow_control",
+    "ecn": "switch.ecn_bytes",
+    "encapsulation": "pod.fabric",
+    "go_back_n": "transport.retransmit",
+    "llr": "link.retry",
+    "pfc": "link.flow_control",
+    "transport.retry": "transport.retransmit",
+}
+"""What the standards or the cores call a key, where its spelling is no help."""
+
 
 @dataclass(frozen=True)
 class _Setting:
@@ -142,7 +155,7 @@ def _check_known(key: str, origin: str) -> None:
     if key in SECTIONS:
         keys = ", ".join(known for known in RULES if known.startswith(f"{key}."))
         raise InputError(f"{origin}: {key} is a section, written [{key}], with the keys {keys}")
-    if "." not in key and nearest(key, [*SECTIONS, *_by_last_name()]) in SECTIONS:
+    if "." not in key and nearest(key, [*SECTIONS, *_by_last_name(), *_OTHER_NAMES]) in SECTIONS:
         known = f"[{nearest(key, SECTIONS)}]"
     else:
         known = _nearest_key(key)
@@ -153,6 +166,8 @@ def _check_known(key: str, origin: str) -> None:
 def _nearest_key(key: str) -> str:
     """The key that is most alike; one of the same section, if that is very close."""
     section, _, name = key.rpartition(".")
+    if meant := _OTHER_NAMES.get(key) or _OTHER_NAMES.get(name):
+        return meant
     known = _by_last_name()
     own = [last for last in known if known[last].startswith(f"{section}.")]
     return known[next(iter(get_close_matches(name[:100], own, 1, 0.8)), nearest(name, known))]
