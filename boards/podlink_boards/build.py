@@ -74,7 +74,7 @@ def build(
     if design is None:
         design = known.designs[0] if known else "selftest"
     if isinstance(design, str):
-        if known:
+        if isinstance(board, str):
             check_design(board, design)
         design = make_design(design, {**_defaults(platform), **(settings or {})})
     elif settings:
