@@ -105,6 +105,7 @@ CORES = {
         "podlink.sue", "SueStreamPort", "SUE endpoint, engine and link, joined"
     ),
     "sue_port": Core("podlink.sue", "SuePort", "The transaction port over SUE or SUE Lite"),
+    "axi_bridge": Core("podlink.soc", "AxiBridge", "Joins AXI4 to any endpoint's transaction port"),
 }
 if find_spec("podlink.ualink"):  # the library works with that package deleted
     CORES["ualink_dl"] = Core("podlink.ualink", "UalinkDl", "UALink data link layer")

@@ -3,6 +3,7 @@
 A stream named ``i`` or ``o`` is ``s_axis`` or ``m_axis``; ``phy_i`` and ``phy_o`` are ``s_phy`` and
 ``m_phy``; element 3 of an array is ``s03_axis``. Payload fields with an AXI4-Stream meaning take
 its names. Every other field of a struct becomes a port of its own, such as ``s_req_address``.
+An interface of AXI's five channels has AXI's names, such as ``s_axi_awvalid``.
 """
 
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ AXI_NAMES = {
     "dest": "tdest",
     "source": "tid",
 }
+AXI_CHANNELS = ["aw", "w", "b", "ar", "r"]
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,20 @@ def _interface_ports(prefix: str, interface: Any, members: Any) -> Iterator[Port
                 role = "axis" if name in ("i", "o") else name.removesuffix("_i").removesuffix("_o")
                 side = "s" if is_input else "m"
                 yield from _stream_ports(f"{prefix}{side}{number}_{role}", is_input, item)
+            elif list(member.signature.members) == AXI_CHANNELS:
+                yield from _axi_ports(f"{prefix}{name}{number}_", item, member.signature.members)
             else:
                 inner = member.signature.members
                 yield from _interface_ports(f"{prefix}{name}{number}_", item, inner)
+
+
+def _axi_ports(prefix: str, interface: Any, channels: Any) -> Iterator[Port]:
+    for name, member in channels.items():
+        port, is_input = getattr(interface, name), member.flow == wiring.In
+        yield Port(f"{prefix}{name}valid", is_input, port.valid, 0, 1)
+        yield Port(f"{prefix}{name}ready", not is_input, port.ready, 0, 1)
+        for key, shape, offset in _fields(port.payload.shape()):
+            yield from _field_ports(f"{prefix}{name}{key}", is_input, port.payload, shape, offset)
 
 
 def _stream_ports(name: str, is_input: bool, port: Any) -> Iterator[Port]:
