@@ -52,7 +52,7 @@ class Tickets(wiring.Component):
         forward(m, out.o, self.oldest)
         slot_bits = exact_log2(self.slots)
 
-        # The board starts as zeros, so the first lap is 1, and no row needs to be cleared after use.
+        # The board starts as zeros, so the first lap is 1. No row is cleared after use.
         newest = Signal(slot_bits + 1, init=self.slots)
         oldest = Signal(slot_bits + 1, init=self.slots)
         level = Signal(range(self.slots + 1))
