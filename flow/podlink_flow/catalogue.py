@@ -106,6 +106,8 @@ CORES = {
     ),
     "sue_port": Core("podlink.sue", "SuePort", "The transaction port over SUE or SUE Lite"),
     "axi_bridge": Core("podlink.soc", "AxiBridge", "Joins AXI4 to any endpoint's transaction port"),
+    "port_crossing": Core("podlink.soc", "PortCrossing", "The transaction port between two clocks"),
+    "rails": Core("podlink.soc", "Rails", "Spreads transactions over several endpoints"),
 }
 if find_spec("podlink.ualink"):  # the library works with that package deleted
     CORES["ualink_dl"] = Core("podlink.ualink", "UalinkDl", "UALink data link layer")

@@ -159,7 +159,7 @@ async def plain_malformed_requests_store_nothing_that_they_should_not(dut):
         (Request(op=Op.WRITE, address=0x2F0, data=b"x" * 100), Status.INVALID),
         (Request(op=Op.READ, address=0x200), Status.INVALID),
         (Request(op=Op.FETCH, address=0x200, data=b"x", atomic=AtomicOp.CAS_EQ), Status.INVALID),
-        (Request(op=Op.FETCH, address=0x200, data=b"x", compare=b"y"), Status.INVALID),
+        (Request(op=Op.FETCH, address=0x201, data=b"xy"), Status.INVALID),
         (Request(op=Op.WRITE, address=0x200, data=b"x" * 200, poison=True), Status.POISONED),
     ]:
         assert (await peers.transact(request)).status is status

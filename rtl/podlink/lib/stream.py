@@ -27,6 +27,11 @@ def packets(width: int, *, always_ready: bool = False, **sideband: Any) -> strea
     return stream.Signature(beat_layout(width, **sideband), always_ready=always_ready)
 
 
+def channel(layout: Any, name: str) -> Stream:
+    """A stream inside a module."""
+    return stream.Signature(layout).create(path=(name,))
+
+
 def fire(port: Any) -> Any:
     """High in a cycle in which ``port`` transfers a beat."""
     return port.valid & port.ready

@@ -5,13 +5,12 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 
 from ...lib.bits import low_ones, mask_bytes, named, view
-from ...lib.stream import Stream, fire
+from ...lib.stream import Stream, channel, fire
 from ...memory.atomic_unit import WORD_BITS, WORD_BYTES, AtomicUnit
 from ...memory.port import AtomicOp, Op, Status
 from . import atop
 from .config import AxiBridgeConfig
 from .mover import answer_layout
-from .signals import channel
 
 
 class Runner:
@@ -192,7 +191,7 @@ class Native(Runner):
                 job.size.eq(Mux(two_beats, 3, Cat(size[0] | size[2], size[1] | size[2], size[3]))),
                 job.wraps.eq((request.address[:4] & size).any()),
                 job.owed.length.eq(two_beats),
-                job.owed.first_lane.eq(place & ~size),
+                job.owed.first_lane.eq(place ^ place & size),
                 job.owed.last_lane.eq(place | size | element),
             ]
             with m.If(fire(jobs)):

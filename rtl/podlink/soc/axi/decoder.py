@@ -8,11 +8,11 @@ from amaranth.lib import data
 from ...lib.bits import at_most, from_lowest_one, low_ones, named, view
 from ...lib.merge import one_of
 from ...lib.relay import relay
-from ...lib.stream import Stream
+from ...lib.stream import Stream, channel
 from ...memory.port import ADDRESS_BITS, PEER_BITS, AtomicOp, Op
 from . import atop
 from .config import BLOCK_BITS, AxiBridgeConfig
-from .signals import MODIFIABLE, PAGE_BITS, Burst, Resp, channel
+from .signals import MODIFIABLE, PAGE_BITS, Burst, Resp
 
 
 def window_layout(config: AxiBridgeConfig) -> data.StructLayout:

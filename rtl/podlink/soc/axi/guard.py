@@ -6,10 +6,10 @@ from amaranth.hdl import Module
 from amaranth.lib import data
 
 from ...lib.bits import less
-from ...lib.stream import Stream, first_beat, register
+from ...lib.stream import Stream, channel, first_beat, register
 from ...memory.port import PEER_BITS, Op, Status, has_two_operands, is_invalid, request_layout
 from .config import AxiBridgeConfig
-from .signals import PAGE_BITS, channel
+from .signals import PAGE_BITS
 
 
 def rule_layout(config: AxiBridgeConfig) -> data.StructLayout:

@@ -9,13 +9,12 @@ from amaranth.lib.wiring import In, Out
 from ...lib.bits import named, view
 from ...lib.counters import count_events, counter_layout, event_flags
 from ...lib.merge import merge
-from ...lib.stream import SkidBuffer, Stream, fire, forward
+from ...lib.stream import SkidBuffer, Stream, channel, fire, forward
 from ...memory.port import Status, transaction_port
 from .atomics import Emulator, Native
 from .config import AxiBridgeConfig
 from .guard import guard, rule_layout
 from .mover import Mover, answer_layout, job_layout, memory_port, plan
-from .signals import channel
 
 _RUNNERS = {"emulated": Emulator, "axi5": Native}
 _OUTCOMES = {

@@ -10,11 +10,11 @@ from ...lib.bits import less, mask_bytes, named, view
 from ...lib.fifo import Fifo
 from ...lib.ram import Ram
 from ...lib.relay import relay
-from ...lib.stream import SkidBuffer, Stream, fire, forward, stalled
+from ...lib.stream import SkidBuffer, Stream, channel, fire, forward, stalled
 from ...memory.port import Op, request_layout, response_layout
 from .config import BLOCK_BITS, AxiBridgeConfig
 from .decoder import DESTINATION, burst_layout, path_layout
-from .signals import PAGE_BITS, Resp, axi4, channel, resp_of
+from .signals import PAGE_BITS, Resp, axi4, resp_of
 from .tickets import TICKET_BITS, Tickets
 from .walker import after, walk
 

@@ -69,11 +69,6 @@ def axi4_lite(address_bits: int) -> wiring.Signature:
     )
 
 
-def channel(layout: Any, name: str) -> Any:
-    """A stream inside a module."""
-    return stream.Signature(layout).create(path=(name,))
-
-
 def post(m: Module, port: Any, when: Any) -> Any:
     """Makes ``port`` a register of one entry, filled ``when`` that is high and it is empty.
 

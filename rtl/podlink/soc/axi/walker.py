@@ -6,9 +6,9 @@ from amaranth.hdl import Module, Value
 from amaranth.lib import data
 
 from ...lib.bits import low_ones, view
-from ...lib.stream import Stream, fire
+from ...lib.stream import Stream, channel, fire
 from .config import BLOCK_BITS, AxiBridgeConfig
-from .signals import PAGE_BITS, channel
+from .signals import PAGE_BITS
 
 
 def lanes_from(first: Value, last: Value, lanes: int) -> Value:
