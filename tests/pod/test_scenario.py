@@ -77,7 +77,7 @@ def test_reads_files_as_people_save_them(load, content):
         ("[pod]\nxpus = 2.5", r"line 2: pod.xpus must be a whole number .* not 2.5"),
         ("[pod]\nxpus = inf", r"line 2: pod.xpus must be a whole number .* not inf"),
         ("[pod]\nxpus = [2]", r"line 2: pod.xpus must be a whole number .* not \[2\]"),
-        ("[pod]\nrails = true", r"line 2: pod.rails must be 1, not true"),
+        ("[pod]\nrails = true", r"line 2: pod.rails must be a whole number from 1 to 16, not true"),
         ("[pod]\nwidth = 100", r"line 2: pod.width must be one of 64, 128, 256, 512, not 100"),
         ("[pod]\nwidth = 64", r"line 2: .* needs pod.clock_mhz = 6250,"),
         ("[link]\ngbps = 800", r"line 2: .* needs pod.clock_mhz = 1562.5,"),
@@ -127,7 +127,7 @@ def test_refusals_name_the_file_the_line_and_what_is_allowed(load, content, mess
     [
         "pod.fabric=rdma",
         *(f"workload.pattern={name}" for name in ("all-reduce", "all-gather", "reduce-scatter")),
-        *("pod.rails=4", "switch.tiers=2"),
+        "switch.tiers=2",
     ],
 )
 def test_what_is_not_built_is_refused_by_name(setting):

@@ -11,27 +11,11 @@ from .stream import Stream
 Part = TypeVar("Part", bound=wiring.Component)
 
 
-class Assembly(wiring.Component):
-    """A component with no logic of its own, whose structure tools can read.
+class Wires:
+    """A list of connections, each a sink and its source."""
 
-    It elaborates like any other. The pod simulator instead compiles each distinct part once and
-    copies values along ``wires`` between clock edges. That sets three rules for a part that is not
-    itself an assembly:
-
-    - none of its outputs depends combinationally on an input;
-    - its class and its ``config`` determine it, so a port number comes in on a wire;
-    - a wire joins whole ports or whole fields of ports, or ties one to a constant.
-    """
-
-    def __init__(self, members: Mapping[str, wiring.Member]) -> None:
-        super().__init__(dict(members))
-        self.parts: dict[str, Any] = {}
-        self.wires: list[tuple[Value, Value]] = []  # (sink, source)
-
-    def add(self, name: str, part: Part) -> Part:
-        """Adds a part and returns it."""
-        self.parts[name] = part
-        return part
+    def __init__(self) -> None:
+        self.wires: list[tuple[Value, Value]] = []
 
     def tie(self, sink: Any, source: Any) -> None:
         """Drives a port, or a field of one, from another or from an integer."""
@@ -47,6 +31,29 @@ class Assembly(wiring.Component):
         self.tie(sink.payload, source.payload)
         if isinstance(source.ready, Signal):
             self.tie(source.ready, sink.ready)
+
+
+class Assembly(wiring.Component, Wires):
+    """A component with no logic of its own, whose structure tools can read.
+
+    It elaborates like any other. The pod simulator instead compiles each distinct part once and
+    copies values along ``wires`` between clock edges. That sets three rules for a part that is not
+    itself an assembly:
+
+    - none of its outputs depends combinationally on an input;
+    - its class and its ``config`` determine it, so a port number comes in on a wire;
+    - a wire joins whole ports or whole fields of ports, or ties one to a constant.
+    """
+
+    def __init__(self, members: Mapping[str, wiring.Member]) -> None:
+        wiring.Component.__init__(self, dict(members))
+        Wires.__init__(self)
+        self.parts: dict[str, Any] = {}
+
+    def add(self, name: str, part: Part) -> Part:
+        """Adds a part and returns it."""
+        self.parts[name] = part
+        return part
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -82,7 +82,10 @@ class AtomicUnit(wiring.Component):
         ]
 
         # Horner's rule, from x's top bit down. Lanes outside the element leave the total alone.
-        left = Mux(~multiply | first.bit_select(bit, 1), old, 0)
+        digit = Signal(reset_less=True)  # bit `bit` of x, found a cycle ahead; 1 for a sum
+        top = Mux(self.load, self.operand[-1], first[-1]) | (self.atomic != AtomicOp.MUL)
+        m.d.sync += digit.eq(Mux(self.start, top, Cat(0, first).bit_select(bit, 1)))
+        left = Mux(digit, old, 0)
         right = Mux(multiply, total.shift_left(1), Mux(subtract, ~first, first))
         with m.If(self.start):
             m.d.sync += [working.eq(1), bit.eq(WORD_BITS - 1), total.eq(0)]

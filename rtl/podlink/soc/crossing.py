@@ -41,9 +41,7 @@ class PortCrossing(wiring.Component):
     No output depends combinationally on an input.
     """
 
-    COUNTERS: ClassVar = {
-        "crossing_resets": "Times that the link's side was reset, or came up late"
-    }
+    COUNTERS: ClassVar = {"crossing_resets": "Times that the link's side was reset alone"}
 
     req_i: Stream
     rsp_o: Stream
@@ -76,11 +74,10 @@ class PortCrossing(wiring.Component):
             for kind in ("req", "rsp"):
                 forward(m, getattr(self, f"{prefix}{kind}_i"), getattr(gate, f"{kind}_i"))
                 forward(m, getattr(gate, f"{kind}_o"), getattr(self, f"{prefix}{kind}_o"))
-            for n, (sent, received) in enumerate(
-                zip(gate.sent, gates[other].received, strict=True)
-            ):
+            for n, kind in enumerate(("requests", "responses")):
+                sent, received = gate.sent[n], gates[other].received[n]
                 crossing = Crossing(sent.p.shape(), i_domain=domain, o_domain=other)
-                m.submodules[f"{('requests', 'responses')[n]}_from_{domain}"] = crossing
+                m.submodules[f"{kind}_from_{domain}"] = crossing
                 forward(m, sent, crossing.i)
                 forward(m, crossing.o, received)
                 m.d.comb += gate.sending[n].eq(crossing.i_up)

@@ -12,7 +12,7 @@ from podlink_sim.capture import write_pcap
 
 from .ethernet_timing import EthernetTiming
 from .fabrics import EthernetFabric
-from .pod import Pod, cable, line
+from .pod import FIRST_RAIL, Pod, Rail, cable, line
 from .records import rows
 from .rules import BadKeyError
 from .scenario import MAX_BUFFER_BYTES, Scenario
@@ -94,21 +94,21 @@ def check(scenario: Scenario) -> None:
         )
 
 
-def build_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
-    """The pod of ``scenario``, whose XPUs together have up to ``in_flight`` transactions open."""
+def build_pod(scenario: Scenario, in_flight: int, *, capture: bool, rail: Rail = FIRST_RAIL) -> Pod:
+    """One rail of ``scenario``, whose XPUs together have up to ``in_flight`` transactions open."""
     xpus, (port, _) = range(scenario.pod.xpus), _fabric(scenario).cores
-    components = {f"xpu{n}": port(port_config(scenario)) for n in xpus}
-    components["switch"] = LinkedSwitch(switch_config(scenario))
+    components = {rail.xpu(n): port(port_config(scenario)) for n in xpus}
+    components[rail.switch] = LinkedSwitch(switch_config(scenario))
     at_port, at_switch = _link_inputs(scenario)
     inputs = {
-        f"xpu{n}": {"xpu": n, **_endpoint_inputs(scenario, in_flight), **at_port} for n in xpus
+        rail.xpu(n): {"xpu": n, **_endpoint_inputs(scenario, in_flight), **at_port} for n in xpus
     }
-    inputs["switch"] = _ecn_inputs(scenario) | at_switch
+    inputs[rail.switch] = _ecn_inputs(scenario) | at_switch
     return Pod(
         components=components,
         ties={f"{name}.{pin}": n for name, own in inputs.items() for pin, n in own.items()},
-        wires=[each for n in xpus for each in _wires(scenario, n, capture)],
-        up=[name for n in xpus for name in (f"xpu{n}.up", f"switch.up{n:02}")],
+        wires=[each for n in xpus for each in _wires(scenario, rail, n, capture)],
+        up=[name for n in xpus for name in (f"{rail.xpu(n)}.up", f"{rail.switch}.up{n:02}")],
         timeout=EthernetTiming(scenario).deadline(in_flight),
     )
 
@@ -149,20 +149,28 @@ def _ecn_inputs(scenario: Scenario) -> Inputs:
     return {f"ecn_threshold{n:02}_0": beats for n in range(scenario.pod.xpus)}
 
 
-def _wires(scenario: Scenario, n: int, capture: bool) -> Iterator[str]:
-    inward = f"xpu{n}.m", f"switch.s{n:02}", f"switch.phy_down{n:02}"
-    yield wire(scenario, n, *inward, capture=capture)
-    yield wire(scenario, n, f"switch.m{n:02}", f"xpu{n}.s", f"xpu{n}.phy_down")
+def _wires(scenario: Scenario, rail: Rail, n: int, capture: bool) -> Iterator[str]:
+    xpu, switch = rail.xpu(n), rail.switch
+    inward = f"{xpu}.m", f"{switch}.s{n:02}", f"{switch}.phy_down{n:02}"
+    yield wire(scenario, n, *inward, capture=capture, rail=rail)
+    yield wire(scenario, n, f"{switch}.m{n:02}", f"{xpu}.s", f"{xpu}.phy_down", rail=rail)
 
 
 def wire(
-    scenario: Scenario, xpu: int, source: str, sink: str, no_signal: str, *, capture: bool = False
+    scenario: Scenario,
+    xpu: int,
+    source: str,
+    sink: str,
+    no_signal: str,
+    *,
+    capture: bool = False,
+    rail: Rail = FIRST_RAIL,
 ) -> str:
     """One direction of an XPU's link. A slower switch is a longer way in for frames."""
     extra_ns = scenario.switch.extra_latency_ns if sink.startswith("switch") else 0
     return line(
         "ethernet_wire",
-        **cable(scenario, xpu, source),
+        **cable(scenario, rail, xpu, source),
         sink=sink,
         no_signal=no_signal,
         frame_delay_ticks=Timing(scenario).ticks(extra_ns),

@@ -1,7 +1,7 @@
 """Flattens assemblies into the parts that are compiled and the wires between their ports."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,10 +35,13 @@ class Netlist:
     """The circuit of some components, each of which may be an ``Assembly``.
 
     ``parts`` has what is not an assembly, by a name such as ``switch_link03``. The harness reaches
-    each component's own ports as ``name.port``, whichever of its parts they lead to.
+    each component's own ports as ``name.port``, whichever of its parts they lead to. ``joins``
+    are wires between the components, each a sink and its source.
     """
 
-    def __init__(self, components: Mapping[str, wiring.Component]) -> None:
+    def __init__(
+        self, components: Mapping[str, wiring.Component], joins: Iterable[tuple[Value, Value]] = ()
+    ) -> None:
         self.parts: dict[str, wiring.Component] = {}
         self._components = components
         self._wires: dict[int, list[tuple[int, _Bits]]] = defaultdict(list)  # by the sink's id
@@ -47,6 +50,8 @@ class Netlist:
         self._outer_inputs: set[str] = set()
         for name, component in components.items():
             self._add(name, component)
+        for sink, source in joins:
+            self._connect(sink, source)
 
     def lines(self) -> Iterator[str]:
         """The wires, ties and aliases, as the harness reads them."""
@@ -107,7 +112,7 @@ class Netlist:
             yield _digits(bits.of.value, bits.start, bits.width)
             return
         at, end = bits.start, bits.start + bits.width
-        drivers = self._wires[id(bits.of)] + self._outputs[id(bits.of)]
+        drivers = self._wires[id(bits.of)] or self._outputs[id(bits.of)]
         for start, driver in sorted(drivers, key=lambda entry: entry[0]):
             low, high = max(at, start), min(end, start + driver.width)
             if low >= high:

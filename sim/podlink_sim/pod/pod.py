@@ -3,18 +3,41 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from amaranth.hdl import Value
 from amaranth.lib import wiring
 
 from .scenario import Scenario
 from .timing import Timing
 
 
+@dataclass(frozen=True)
+class Rail:
+    """One plane of a pod: an endpoint for each XPU, and a switch. It names those components."""
+
+    number: int = 0
+
+    def xpu(self, n: int) -> str:
+        return f"xpu{n}{self._suffix}"
+
+    @property
+    def switch(self) -> str:
+        return f"switch{self._suffix}"
+
+    @property
+    def _suffix(self) -> str:
+        return f"rail{self.number}" if self.number else ""
+
+
+FIRST_RAIL = Rail()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pod:
-    """The component ``xpuN`` has the transaction port of XPU N."""
+    """The component that ``Rail.xpu`` names has an XPU's transaction port on that rail."""
 
     components: dict[str, wiring.Component]
     ties: dict[str, int]  # the constant on each of these pins, such as `xpu0.timeout`
+    joins: list[tuple[Value, Value]] = field(default_factory=list)  # between components
     wires: list[str]  # an agent's line of the netlist for each
     agents: list[str] = field(default_factory=list)  # and for each loader and tap
     up: list[str]  # the workload starts once all of these pins are high
@@ -27,10 +50,13 @@ def line(kind: str, **values: object) -> str:
     return " ".join([kind, *words])
 
 
-def cable(scenario: Scenario, xpu: int, source: str, extra_ns: float = 0) -> dict[str, object]:
+def cable(
+    scenario: Scenario, rail: Rail, xpu: int, source: str, extra_ns: float = 0
+) -> dict[str, object]:
     """What every kind of wire needs to know of the direction from ``source`` of an XPU's link."""
     timing = Timing(scenario)
-    down, up = timing.outage if xpu == scenario.outage.xpu else (0, 0)
+    fails = (xpu, rail.number) == (scenario.outage.xpu, scenario.outage.rail)
+    down, up = timing.outage if fails else (0, 0)
     noisy = scenario.link.noisy_xpu in (None, xpu)
     return {
         "source": source,

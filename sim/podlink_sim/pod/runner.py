@@ -13,6 +13,7 @@ from podlink_flow.errors import InputError
 from .check import check
 from .outputs import check_writable, write_log
 from .patterns import generate
+from .rails import build_pod
 from .result import Result, summarize
 from .scenario import MAX_CYCLES, Scenario
 from .scenario_file import load_scenario
@@ -54,7 +55,7 @@ def run(
         progress.step(f"{waves} will hold VCD, whatever its name; vcd2fst converts it")
     workload = prepare(scenario)
     in_flight = np.minimum(np.bincount(workload.requests["xpu"]), scenario.workload.outstanding)
-    pod = fabric.build_pod(scenario, int(in_flight.sum()), capture=capture is not None)
+    pod = build_pod(scenario, int(in_flight.sum()), capture=capture is not None)
     with simulate(scenario, pod, workload, waves=waves) as observed:
         if log:
             write_log(log, workload, observed)
@@ -83,7 +84,7 @@ def prepare(scenario: Scenario) -> Workload:
     else:
         workload = generate(scenario)
     most_bytes = np.bincount(workload.requests["xpu"], workload.requests["size"]).max()
-    cycles = most_bytes / (keys.load * Timing(scenario).bytes_per_cycle)
+    cycles = most_bytes / (keys.load * Timing(scenario).bytes_per_cycle * scenario.pod.rails)
     if cycles > MAX_CYCLES:
         raise InputError(
             f"the workload needs {cycles:.2g} cycles, and a run has at most {MAX_CYCLES:.2g}; "

@@ -34,7 +34,7 @@ _NEEDS = {  # the keys that have an effect only while another is true
 class PodKeys:
     fabric: str = choice("esun", FABRICS, later=_LATER_FABRICS)
     xpus: int = whole(4, 2, 16)
-    rails: int = whole(1, 1, 1, later_high=16)
+    rails: int = whole(1, 1, 16)
     width: int = choice(512, WIDTHS)
     clock_mhz: float = number(1000, 1, 20_000)
     memory_latency_ns: float = number(0, 0, 100_000)
@@ -91,6 +91,7 @@ class WorkloadKeys:
 @dataclass(frozen=True, kw_only=True)
 class OutageKeys:
     xpu: int | None = optional(whole(0, 0, 15))
+    rail: int = whole(0, 0, 15)
     down_ns: float = number(0, 0, 1e9)
     up_ns: float | None = optional(number(0, 0, 1e9))
     silent: bool = choice(False, [False, True])
@@ -236,10 +237,15 @@ class Scenario:
 
     def _check_outage(self) -> None:
         outage = self.outage
+        if outage.rail >= self.pod.rails:
+            problem = f"outage.rail must be from 0 to {self.pod.rails - 1} in this pod"
+            raise BadKeyError(f"{problem}, not {outage.rail}", "outage.rail")
         if outage.xpu is None:
             if outage != OutageKeys():
                 problem = "an outage needs outage.xpu, the XPU whose link goes down"
-                raise BadKeyError(problem, "outage.down_ns", "outage.up_ns", "outage.silent")
+                raise BadKeyError(
+                    problem, "outage.down_ns", "outage.up_ns", "outage.silent", "outage.rail"
+                )
         elif outage.up_ns is not None and outage.up_ns <= outage.down_ns:
             raise BadKeyError(
                 f"outage.up_ns must be later than outage.down_ns = {outage.down_ns:.10g}, not "

@@ -16,6 +16,7 @@ from podlink_flow.errors import InputError, RunError
 from . import models
 from .netlist import Netlist
 from .pod import Pod, agent_seed, line
+from .rails import issue_ports, memory_ports
 from .records import EXECUTION, EXTENT, FLIT, FRAME, OUTCOME, Table
 from .scenario import Scenario
 from .timing import Timing
@@ -61,7 +62,7 @@ def simulate(
     With ``settle``, as with ``waves``, each part is also evaluated while the clock is low, which
     checks that none of its outputs follows an input.
     """
-    netlist = Netlist(pod.components)
+    netlist = Netlist(pod.components, pod.joins)
     built = models.build(netlist.parts, trace=waves is not None)
     with TemporaryDirectory(prefix="podlink-") as name:
         folder = Path(name)
@@ -100,14 +101,14 @@ def _xpus(scenario: Scenario, workload: Workload) -> Iterator[str]:
         yield line(
             "issuer",
             xpu=xpu,
-            port=f"xpu{xpu}",
+            ports=",".join(issue_ports(scenario, xpu)),
             outstanding=1 if keys.pattern == "pointer-chase" else keys.outstanding,
-            bytes_per_cycle=keys.load * timing.bytes_per_cycle,
+            bytes_per_cycle=keys.load * timing.bytes_per_cycle * scenario.pod.rails,
         )
         yield line(
             "memory",
             xpu=xpu,
-            port=f"xpu{xpu}",
+            ports=",".join(memory_ports(scenario, xpu)),
             latency=timing.cycles(scenario.pod.memory_latency_ns),
             jitter=timing.cycles(scenario.pod.memory_jitter_ns),
             background=workload.background,
@@ -132,7 +133,7 @@ def _threads(scenario: Scenario) -> int:
     """``PODLINK_THREADS``, or as many as there are cores and the pod has work for."""
     chosen = os.environ.get("PODLINK_THREADS", "").strip()
     if not chosen:
-        return min(os.cpu_count() or 1, scenario.pod.xpus)
+        return min(os.cpu_count() or 1, scenario.pod.xpus * scenario.pod.rails)
     if not (chosen.isdecimal() and 1 <= int(chosen) <= MAX_THREADS):
         raise InputError(f"PODLINK_THREADS must be from 1 to {MAX_THREADS}, not {chosen!r}")
     return int(chosen)

@@ -1,12 +1,13 @@
 // An XPU's issue logic: offers its requests in order, and takes every response at once.
+//
+// With several ports, a request takes any that is free. If its block has a request in flight, it
+// waits for that one's port, since only a port keeps order.
 #pragma once
 
-#include <algorithm>
 #include <deque>
+#include <unordered_map>
 
-#include "agent.h"
-#include "random.h"
-#include "transaction_port.h"
+#include "sender.h"
 
 class Issuer : public Agent {
 public:
@@ -14,46 +15,70 @@ public:
         : run(run),
           xpu(line.integer("xpu")),
           limit(line.integer("outstanding")),
-          bytes_per_cycle(line.real("bytes_per_cycle")),
-          req(circuit, line.text("port") + ".s_req"),
-          rsp(circuit, line.text("port") + ".m_rsp"),
-          lanes(req.data.width / 8),
-          noise(xpu) {
+          bytes_per_cycle(line.real("bytes_per_cycle")) {
+        for (const std::string& name : line.list("ports")) {
+            ports.push_back({{run, circuit, stream_name(name, 's', "req"), uint64_t(xpu)},
+                             {circuit, stream_name(name, 'm', "rsp")}});
+            ports.back().rsp.ready.set(1);
+        }
         for (size_t row = 0; row < run.requests.size(); row++) {
             if (run.requests[row].xpu == xpu) rows.push_back(row);
         }
         for (int tag = 0; tag < kTags; tag++) free_tags.push_back(tag);
-        rsp.ready.set(1);
     }
 
     void step() override {
         // Issuing first makes a freed tag, or a returned pointer, serve from the next cycle.
-        if (!offered && run.started() && is_due()) prepare();
-        req.valid.set(offered);
-        if (offered) offer();
-        if (rsp.valid.get()) take();
+        while (run.started() && is_due()) {
+            Port* const port = choose(run.requests[rows.front()]);
+            if (!port) break;
+            prepare(*port);
+        }
+        for (Port& port : ports) {
+            const int beat = port.sender.step();
+            if (beat == 0) run.outcomes[flights[port.sender.tag()].row].issued = run.now();
+            if (beat >= 0) run.last_event = run.cycle;
+            if (port.rsp.valid.get()) take(port);
+        }
     }
 
     bool waits() const override { return in_flight() > 0; }
 
     std::string waits_for() const override {
-        const Flight* oldest = nullptr;
+        const Flight *oldest = nullptr, *offered = nullptr;
         for (const Flight& flight : flights) {
-            if (flight.active && (!oldest || flight.row < oldest->row)) oldest = &flight;
+            if (flight.port && (!oldest || flight.row < oldest->row)) oldest = &flight;
         }
-        const int sent = in_flight() - offered;
+        int sent = in_flight();
+        for (const Port& port : ports) {
+            if (!port.sender.busy()) continue;
+            offered = &flights[port.sender.tag()];
+            sent--;
+        }
         const std::string responses = sentence(sent, sent == 1 ? " response" : " responses",
                                                ", the oldest to ", describe(*oldest));
         if (!offered) return sentence("XPU ", xpu, " waits for ", responses);
-        return sentence("XPU ", xpu, " waits for its endpoint to take ",
-                        describe(flights[req.tag.get()]), sent ? ", and for " + responses : "");
+        return sentence("XPU ", xpu, " waits for its endpoint to take ", describe(*offered),
+                        sent ? ", and for " + responses : "");
     }
 
 private:
+    struct Port {
+        Sender sender;
+        const ResponsePins rsp;
+        int beats_taken = 0, taken_tag = 0;
+        uint8_t returned[kBlockBytes] = {};
+    };
+
     struct Flight {
-        bool active = false;
+        Port* port = nullptr;  // null unless the tag is in use
         uint32_t row = 0;
         Request request{};  // as sent, which in a pointer chase follows the last response
+    };
+
+    struct Use {
+        Port* port;
+        int requests;
     };
 
     int in_flight() const { return kTags - free_tags.size(); }
@@ -62,9 +87,24 @@ private:
         return !rows.empty() && in_flight() < limit && bytes_sent <= run.now() * bytes_per_cycle;
     }
 
-    void prepare() {
+    static uint64_t block_of(const Request& request) {
+        return uint64_t{request.target} << (kAddressBits - 8) | request.address / kBlockBytes;
+    }
+
+    Port* choose(const Request& request) {
+        if (const auto use = blocks.find(block_of(request)); use != blocks.end()) {
+            return use->second.port->sender.busy() ? nullptr : use->second.port;
+        }
+        for (size_t tries = 0; tries < ports.size(); tries++) {
+            turn = (turn + 1) % ports.size();
+            if (!ports[turn].sender.busy()) return &ports[turn];
+        }
+        return nullptr;
+    }
+
+    void prepare(Port& port) {
         const int tag = free_tags.front();
-        flights[tag] = {true, rows.front(), run.requests[rows.front()]};
+        flights[tag] = {&port, rows.front(), run.requests[rows.front()]};
         free_tags.pop_front();
         rows.pop_front();
         Request& request = flights[tag].request;
@@ -72,87 +112,46 @@ private:
             request.target = pointer >> kAddressBits;
             request.address = pointer & ((uint64_t{1} << kAddressBits) - 1);
         }
-        req.tag.set(tag);
-        req.op.set(request.op);
-        req.peer.set(request.target);
-        req.address.set(request.address);
-        req.size.set(request.size);
-        req.atomic.set(request.atomic);
-        req.is_signed.set(request.is_signed);
-        lay_out(request);
+        if (ports.size() > 1) {
+            blocks.try_emplace(block_of(request), Use{&port, 0}).first->second.requests++;
+        }
+        port.sender.load(request, tag);
         bytes_sent += request.size;
-        offered = true;
-        beats_sent = 0;
         run.last_event = run.cycle;
     }
 
-    // Fills the beats of a request. Lanes that it does not use carry noise.
-    void lay_out(const Request& request) {
-        const Span span(request.address, request.size, lanes);
-        beats = span.request_beats(request.op, request.atomic);
-        for (int at = 0; at < beats * lanes; at += 8) {
-            const uint64_t word = noise.next();
-            std::memcpy(payload + at, &word, 8);
-        }
-        std::fill_n(strobes, beats, 0);
-        const uint8_t* const data = run.given.data() + request.data;
-        if (request.op == kWrite) {
-            const int resume = request.hole_start + request.hole_size;
-            enable(span.lane, data, request.hole_start);
-            enable(span.lane + resume, data + resume, request.size - resume);
-        } else if (request.op != kRead) {
-            for (int n = 0; n < beats; n++) {
-                std::memcpy(payload + n * lanes + span.lane, data + n * request.size, request.size);
-            }
-        }
-    }
-
-    void enable(int at, const uint8_t* data, int size) {
-        std::memcpy(payload + at, data, size);
-        for (int count; size > 0; at += count, size -= count) {
-            count = std::min(size, lanes - at % lanes);
-            strobes[at / lanes] |= ~uint64_t{0} >> (64 - count) << at % lanes;
-        }
-    }
-
-    void offer() {
-        std::memcpy(req.data.bytes, payload + beats_sent * lanes, lanes);
-        req.strobe.set(strobes[beats_sent]);
-        req.last.set(beats_sent == beats - 1);
-        if (!req.ready.get()) return;
-        if (beats_sent == 0) run.outcomes[flights[req.tag.get()].row].issued = run.now();
-        offered = ++beats_sent < beats;
-        run.last_event = run.cycle;
-    }
-
-    void take() {
-        const int tag = rsp.tag.get();
+    void take(Port& port) {
+        const ResponsePins& rsp = port.rsp;
+        const int tag = rsp.tag.get(), lanes = rsp.data.width / 8;
         Flight& flight = flights[tag];
-        if (!flight.active || (offered && tag == int(req.tag.get()))) {
+        if (flight.port != &port || (port.sender.busy() && tag == port.sender.tag())) {
             throw std::runtime_error(
                 sentence("XPU ", xpu, " got a response with tag ", tag, ", which is not in flight"));
         }
         const Request& request = flight.request;
         const Span span(request.address, request.size, lanes);
-        const bool last = beats_taken + 1 == span.response_beats(request.op);
+        const bool last = port.beats_taken + 1 == span.response_beats(request.op);
         if (rsp.last.get() != last || rsp.peer.get() != request.target ||
-            rsp.has_data.get() != returns_data(request.op) || (beats_taken && tag != taken_tag)) {
+            rsp.has_data.get() != returns_data(request.op) ||
+            (port.beats_taken && tag != port.taken_tag)) {
             throw std::runtime_error(sentence("XPU ", xpu, " got a response whose peer or beats "
                                               "do not fit ", describe(flight)));
         }
-        std::memcpy(returned + beats_taken * lanes, rsp.data.bytes, lanes);
-        beats_taken = last ? 0 : beats_taken + 1;
-        taken_tag = tag;
+        std::memcpy(port.returned + port.beats_taken * lanes, rsp.data.bytes, lanes);
+        port.beats_taken = last ? 0 : port.beats_taken + 1;
+        port.taken_tag = tag;
         if (!last) return;
-        complete(flight, returned + span.lane);
-        flight.active = false;
+        complete(flight, rsp.status.get(), port.returned + span.lane);
+        const auto use = blocks.find(block_of(request));
+        if (use != blocks.end() && --use->second.requests == 0) blocks.erase(use);
+        flight.port = nullptr;
         free_tags.push_back(tag);
     }
 
-    void complete(const Flight& flight, const uint8_t* data) {
+    void complete(const Flight& flight, int status, const uint8_t* data) {
         Outcome& outcome = run.outcomes[flight.row];
         outcome.done = run.now();
-        outcome.status = rsp.status.get();
+        outcome.status = status;
         const bool has_data = outcome.status == kOk && returns_data(flight.request.op);
         if (has_data) outcome.data = run.seen.append(data, flight.request.size);
         has_pointer = has_data && flight.request.chase;
@@ -171,23 +170,15 @@ private:
     Run& run;
     const int xpu, limit;
     const double bytes_per_cycle;
-    const RequestPins req;
-    const ResponsePins rsp;
-    const int lanes;
-    Random noise;
+    std::deque<Port> ports;
+    size_t turn = 0;
 
     std::deque<uint32_t> rows;  // still to issue
     std::deque<int> free_tags;
     Flight flights[kTags];
+    std::unordered_map<uint64_t, Use> blocks;  // with requests in flight, if there are several ports
     int64_t bytes_sent = 0;
 
-    bool offered = false;
-    int beats = 0, beats_sent = 0;
-    uint8_t payload[kBlockBytes];
-    uint64_t strobes[kBlockBytes];
-
-    int beats_taken = 0, taken_tag = 0;
-    uint8_t returned[kBlockBytes];
     bool has_pointer = false;
     uint64_t pointer = 0;
 };

@@ -1,42 +1,43 @@
-// An XPU's memory. It takes a beat and gives a beat in every cycle.
+// An XPU's memory. Each of its ports takes a beat and gives a beat in every cycle.
 //
 // A request takes effect with its last beat. The response is ready a cycle later, plus the
 // latency, plus a seeded share of the jitter, so with jitter responses overtake each other.
 #pragma once
+
+#include <deque>
 
 #include "atomics.h"
 #include "random.h"
 #include "storage.h"
 #include "transaction_port.h"
 
-class Memory : public Agent {
+class MemoryPort {
 public:
-    Memory(Run& run, const Circuit& circuit, const Line& line)
+    MemoryPort(Run& run, const Circuit& circuit, const Line& line, const std::string& port,
+               Storage& storage, Random& random)
         : run(run),
           xpu(line.integer("xpu")),
           latency(line.integer("latency")),
           jitter(line.integer("jitter")),
-          req(circuit, line.text("port") + ".m_req"),
-          rsp(circuit, line.text("port") + ".s_rsp"),
+          req(circuit, stream_name(port, 'm', "req")),
+          rsp(circuit, stream_name(port, 's', "rsp")),
           lanes(req.data.width / 8),
-          storage(run, xpu, line.integer("background")),
-          random(line.integer("seed")) {
+          storage(storage),
+          random(random) {
         req.ready.set(1);
     }
 
-    void step() override {
+    void step() {
         answer();
         if (req.valid.get()) take();
     }
 
-    bool waits() const override { return rsp.valid.get(); }
+    bool waits() const { return rsp.valid.get(); }
 
-    std::string waits_for() const override {
+    std::string waits_for() const {
         return sentence("XPU ", xpu, "'s memory waits for its endpoint to take a response to XPU ",
                         rsp.peer.get());
     }
-
-    void finish() override { storage.dump(); }
 
 private:
     struct Response {
@@ -157,11 +158,42 @@ private:
     const RequestPins req;
     const ResponsePins rsp;
     const int lanes;
-    Storage storage;
-    Random random;
+    Storage& storage;
+    Random& random;
 
     int beats_taken = 0, beats_sent = 0;
     uint8_t payload[kBlockBytes];
     uint64_t strobes[kBlockBytes];
     std::multimap<int64_t, Response> responses;  // by the cycle in which each is due
+};
+
+class Memory : public Agent {
+public:
+    Memory(Run& run, const Circuit& circuit, const Line& line)
+        : storage(run, line.integer("xpu"), line.integer("background")),
+          random(line.integer("seed")) {
+        for (const std::string& port : line.list("ports")) {
+            ports.emplace_back(run, circuit, line, port, storage, random);
+        }
+    }
+
+    void step() override {
+        for (MemoryPort& port : ports) port.step();
+    }
+
+    bool waits() const override { return !waits_for().empty(); }
+
+    std::string waits_for() const override {
+        for (const MemoryPort& port : ports) {
+            if (port.waits()) return port.waits_for();
+        }
+        return "";
+    }
+
+    void finish() override { storage.dump(); }
+
+private:
+    Storage storage;
+    Random random;
+    std::deque<MemoryPort> ports;
 };

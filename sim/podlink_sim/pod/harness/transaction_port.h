@@ -29,6 +29,12 @@ struct ResponsePins : StreamPins {
     const Pin has_data = find("has_data");
 };
 
+// A port is named with `*` for the direction of each of its streams: `xpu0.*`, or `rails0.*01`.
+inline std::string stream_name(std::string port, char direction, const char* kind) {
+    port[port.find('*')] = direction;
+    return port + "_" + kind;
+}
+
 constexpr int kTags = 2048;
 constexpr int kOk = 0, kPoisoned = 5;
 
