@@ -17,7 +17,7 @@ class Harness(wiring.Component):
 
     The inputs, reset among them, are a shift register fed by ``serial_in``. The outputs fold into
     ``serial_out`` through a tree of XORs with a register after each, so that no path of the
-    harness's own has more than one LUT.
+    harness's own has more than one LUT. A core with several clocks gets the same one on all.
     """
 
     clk: Signal
@@ -36,10 +36,12 @@ class Harness(wiring.Component):
 
         inputs = {"rst": Signal(name="rst")}
         inputs |= {p.name: Signal(p.width, name=p.name) for p in self.ports if p.is_input}
+        clocks = ["clk", *(name for name in inputs if name.endswith("_clk"))]
+        inputs = {name: signal for name, signal in inputs.items() if name not in clocks}
         outputs = {p.name: Signal(p.width, name=p.name) for p in self.ports if not p.is_input}
         m.submodules[INSTANCE] = Instance(
             self.top,
-            ("i", "clk", self.clk),
+            *(("i", name, self.clk) for name in clocks),
             *(("i", name, signal) for name, signal in inputs.items()),
             *(("o", name, signal) for name, signal in outputs.items()),
         )

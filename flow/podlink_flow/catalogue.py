@@ -74,14 +74,27 @@ class Core:
 
     def build(self, label: str, settings: Mapping[str, object] | None = None) -> Any:
         """The component with these ``settings``. Errors call it ``label``."""
-        parameters, settings = self.parameters(), settings or {}
-        for key in settings:
-            check_known(key, parameters, f"{label} has no parameter")
         try:
-            values = {key: parameters[key].parse(value) for key, value in settings.items()}
-            return self.component_class(self.config_class(**values))
+            return self.component_class(self.config_class(**self._values(label, settings or {})))
         except ValueError as error:
             raise plugins.blame(error) or InputError(f"{label}: {error}") from error
+
+    def _values(self, label: str, settings: Mapping[str, object]) -> dict[str, Any]:
+        parameters = self.parameters()
+        for key in settings:
+            check_known(key, parameters, f"{label} has no parameter")
+        return {key: parameters[key].parse(value) for key, value in settings.items()}
+
+
+class _AroundPort(Core):
+    """A core that holds a fabric's port, whose parameters it takes as ``port.NAME``."""
+
+    def _values(self, label: str, settings: Mapping[str, object]) -> dict[str, Any]:
+        inner = {key[5:]: value for key, value in settings.items() if key.startswith("port.")}
+        values = super()._values(label, {k: v for k, v in settings.items() if k[:5] != "port."})
+        fabric = self.config_class(**values).fabric
+        module, name, _ = importlib.import_module("podlink.soc.endpoint").PORTS[fabric]
+        return values | {"port": Core(module, name, "")._values(f"the port of {fabric}", inner)}
 
 
 CORES = {
@@ -105,6 +118,9 @@ CORES = {
         "podlink.sue", "SueStreamPort", "SUE endpoint, engine and link, joined"
     ),
     "sue_port": Core("podlink.sue", "SuePort", "The transaction port over SUE or SUE Lite"),
+    "axi_endpoint": _AroundPort(
+        "podlink.soc", "AxiEndpoint", "AXI4, registers and any fabric's port"
+    ),
     "axi_bridge": Core("podlink.soc", "AxiBridge", "Joins AXI4 to any endpoint's transaction port"),
     "port_crossing": Core("podlink.soc", "PortCrossing", "The transaction port between two clocks"),
     "rails": Core("podlink.soc", "Rails", "Spreads transactions over several endpoints"),
@@ -127,9 +143,26 @@ def find(core: str) -> Core:
     return CORES[core]
 
 
-def build(core: str, settings: Mapping[str, object] | None = None) -> Any:
-    """The component of ``core``. Each value of ``settings`` may be text, as ``--set`` gives it."""
-    return find(core).build(core, settings)
+def manageable() -> list[str]:
+    """The cores that can have registers: the endpoints, the switches and the links."""
+    kinds = ("endpoint", "port", "station", "switch", "link", "dl")
+    return [name for name in CORES if name.rpartition("_")[2] in kinds and name != "upli_station"]
+
+
+def build(
+    core: str, settings: Mapping[str, object] | None = None, *, registers: bool = False
+) -> Any:
+    """The component of ``core``. Each value of ``settings`` may be text, as ``--set`` gives it.
+
+    With ``registers``, its settings, state and counters are on AXI4-Lite.
+    """
+    found = find(core)
+    if registers and core not in manageable():
+        raise InputError(f"{core} has no registers; these have: {', '.join(manageable())}")
+    component = found.build(core, settings)
+    if registers and not hasattr(component, "pages"):
+        return importlib.import_module("podlink.soc").Managed(component)
+    return component
 
 
 def check_known(name: str, known: Collection[str], complaint: str) -> None:

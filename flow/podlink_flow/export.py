@@ -16,7 +16,8 @@ from . import __version__, tools
 from .errors import InputError
 from .identifiers import check_module_name
 from .netlist import to_rtlil
-from .ports import flat_ports
+from .ports import pins_of
+from .rams import ExternalRamPlatform
 from .sharing import share_parts
 
 # How Amaranth and Yosys write Verilog trips these; none points at a fault in a design.
@@ -47,10 +48,13 @@ _ENUM_ATTRIBUTE = re.compile(r"(?m)^ *attribute \\enum_.*\n")
 _EMPTY_FIELD = re.compile(r"(?m)^  wire \[-1:0\] \\\S+\.\w+ ;\n")
 
 
-def to_verilog(component: wiring.Component, top: str, *, reset_low: bool = False) -> str:
+def to_verilog(
+    component: wiring.Component, top: str, *, reset_low: bool = False, external_rams: bool = False
+) -> str:
     """The Verilog of ``component``. Every module's name starts with ``top``.
 
     The clock and reset are ``clk`` and ``rst``, or with ``reset_low``, ``aclk`` and ``aresetn``.
+    With ``external_rams``, the modules of the RAMs are left out: ``rams.models`` writes those.
     """
     check_module_name(top)
     body, shared = share_parts(component, top)
@@ -61,8 +65,9 @@ def to_verilog(component: wiring.Component, top: str, *, reset_low: bool = False
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"two ports of {type(component).__name__} are both named {twice[0]}")
 
-    netlists = [to_rtlil(m, pins, top)]
-    netlists += [to_rtlil(*wrap(part), name) for name, part in shared.items()]
+    platform = ExternalRamPlatform(top) if external_rams else None
+    netlists = [to_rtlil(m, pins, top, platform)]
+    netlists += [to_rtlil(*wrap(part), name, platform) for name, part in shared.items()]
     text = _write_with_yosys("\n".join(netlists))
     text = _EMPTY_FIELD.sub("", text)
     text = _flatten_module_names(text)
@@ -77,10 +82,10 @@ def write_verilog(
     """Writes ``top.v`` and its Verilator lint waiver ``top.vlt``, and returns both paths."""
     text = to_verilog(component, top, reset_low=reset_low)
     directory.mkdir(parents=True, exist_ok=True)
-    source, waiver = directory / f"{top}.v", directory / f"{top}.vlt"
+    source, waivers = directory / f"{top}.v", directory / f"{top}.vlt"
     source.write_text(text, encoding="utf-8")
-    waiver.write_text(_waiver(source.name, text), encoding="utf-8")
-    return source, waiver
+    waivers.write_text(waiver([source.name], text), encoding="utf-8")
+    return source, waivers
 
 
 def wrap(
@@ -93,14 +98,13 @@ def wrap(
     m = Module()
     m.domains.sync = ClockDomain()
     m.submodules.core = cast(Any, component) if body is None else body
-    clock = Signal(name="aclk" if reset_low else "clk")
-    reset = Signal(name="aresetn" if reset_low else "rst")
-    m.d.comb += [ClockSignal().eq(clock), ResetSignal().eq(~reset if reset_low else reset)]
-    pins = [clock, reset]
-    for port in flat_ports(component):
-        pins.append(pin := Signal(port.width, name=port.name))
-        m.d.comb += port.value.eq(pin) if port.is_input else pin.eq(port.value)
-    return m, pins
+    signals, domain = [], iter((ClockSignal(), ResetSignal()))
+    for pin in pins_of(component, reset_low=reset_low):
+        signals.append(signal := Signal(pin.width, name=pin.name))
+        inner = pin.port.value if pin.port else next(domain)
+        outer = ~signal if pin.inverted else signal
+        m.d.comb += inner.eq(outer) if pin.is_input else signal.eq(inner)
+    return m, signals
 
 
 def _write_with_yosys(netlist: str) -> str:
@@ -169,10 +173,12 @@ def _banner(component: wiring.Component, top: str) -> str:
     return "\n".join(f"// {line}" for line in [*lines, "SPDX-License-Identifier: BSD-2-Clause"])
 
 
-def _waiver(file: str, verilog: str) -> str:
+def waiver(files: Sequence[str], verilog: str) -> str:
+    """What Verilator needs to lint ``verilog``, which lies in ``files``, with ``-Wall``."""
     lines = ["`verilator_config"]
     waivers = LINT_WAIVERS | (_CROSSING_WAIVER if _ASYNCHRONOUS_RESET.search(verilog) else {})
     for rule, cause in waivers.items():
         lines.append(f"\n// {cause}")
-        lines += [f'lint_off -rule {rule} -file "{path}"' for path in (file, f"*/{file}")]
+        paths = (folder + file for file in files for folder in ("", "*/"))
+        lines += [f'lint_off -rule {rule} -file "{path}"' for path in paths]
     return "\n".join(lines) + "\n"

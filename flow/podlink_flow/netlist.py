@@ -26,12 +26,11 @@ _emit_memory = _rtlil.ModuleEmitter.emit_memory
 _one_at_a_time = threading.Lock()
 
 
-def to_rtlil(m: Module, pins: Sequence[Signal], top: str) -> str:
+def to_rtlil(m: Module, pins: Sequence[Signal], top: str, platform: object = None) -> str:
     """The RTLIL of ``m``, as the module ``top`` with the ports ``pins``."""
     ports = [(pin.name, pin, None) for pin in pins]
-    return converting(
-        lambda: _rtlil.convert(m, top, MarkingPlatform(), ports=ports, emit_src=False)
-    )
+    platform = platform or MarkingPlatform()
+    return converting(lambda: _rtlil.convert(m, top, platform, ports=ports, emit_src=False))
 
 
 def converting(function: Callable[[], Result]) -> Result:

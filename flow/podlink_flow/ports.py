@@ -6,6 +6,7 @@ its names. Every other field of a struct becomes a port of its own, such as ``s_
 An interface of AXI's five channels has AXI's names, such as ``s_axi_awvalid``.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +39,47 @@ class Port:
     @property
     def value(self) -> Value:
         return self.signal[self.offset : self.offset + self.width]
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A port of the top module. ``port`` is what it stands for, unless it is ``clk`` or ``rst``."""
+
+    name: str
+    is_input: bool
+    width: int
+    clock: str  # the name of the pin that times it
+    inverted: bool = False
+    port: Port | None = None
+
+    @property
+    def is_clock(self) -> bool:
+        return self.name == self.clock
+
+
+def pins_of(component: wiring.Component, *, reset_low: bool = False) -> list[Pin]:
+    """Every port of ``component``'s export, with its clock and its reset first.
+
+    A core with a second clock has the inputs ``X_clk`` and ``X_rst``, and lists in ``CLOCKED_BY``
+    the members that each such clock times.
+    """
+
+    def styled(name: str) -> str:
+        name = re.sub(r"(^|_)rst$", r"\1aresetn", name) if reset_low else name
+        return re.sub(r"(^|_)clk$", r"\1aclk", name) if reset_low else name
+
+    others = getattr(component, "CLOCKED_BY", {})
+    clocks = {member: clock for clock, members in others.items() for member in members}
+    pins = [Pin(styled("clk"), True, 1, styled("clk"))]
+    pins.append(Pin(styled("rst"), True, 1, styled("clk"), reset_low))
+    for member in component.signature.members:
+        clock = clocks.get(member, "clk")
+        for port in member_ports(component, member):
+            is_own = port.name in (clock, clock.replace("clk", "rst"))
+            name = styled(port.name) if is_own else port.name
+            inverted = is_own and name.endswith("aresetn")
+            pins.append(Pin(name, port.is_input, port.width, styled(clock), inverted, port))
+    return pins
 
 
 def flat_ports(component: wiring.Component) -> list[Port]:

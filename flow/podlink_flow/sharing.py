@@ -6,6 +6,7 @@ with its ports. A part's class and configuration determine it, so one copy serve
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from copy import copy
 from typing import Any
 
 from amaranth.hdl import ClockSignal, Fragment, Instance, Module, ResetSignal
@@ -17,6 +18,11 @@ from .ports import flat_ports
 
 def share_parts(component: Any, top: str) -> tuple[Any, dict[str, Any]]:
     """``component`` with instances in place of its repeated parts, and the parts by module name."""
+    if hasattr(component, "body"):  # it has registers round a core
+        outer = copy(component)
+        outer.body, shared = share_parts(component.body, top)
+        component._MustUse__used = True
+        return outer, shared
     uses = Counter(_kind(part) for part in _leaves(component))
     names: dict[Hashable, str] = {}
     modules: dict[str, Any] = {}

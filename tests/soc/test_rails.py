@@ -67,7 +67,7 @@ class Pod:
         return serve
 
     async def run(self, places, port=None):
-        """A request for each (peer, block). Returns their statuses, and the rails that they took."""
+        """A request for each (peer, block). Counts their statuses, and the rails they took."""
         self.arrived.clear()
         sent = []
         for peer, block in places:

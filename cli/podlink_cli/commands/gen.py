@@ -1,4 +1,4 @@
-"""Export a core as one Verilog file, with its lint waiver."""
+"""Export a core as one Verilog file, with the files that other flows take."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -17,6 +17,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--reset-low", action="store_true", help="aclk and aresetn in place of clk and rst"
     )
+    parser.add_argument(
+        "--registers", action="store_true", help="put settings, state and counters on AXI4-Lite"
+    )
+    parser.add_argument(
+        "--external-rams", action="store_true", help="make each RAM a module that can be replaced"
+    )
     parser.add_argument("--list", action="store_true", help="show the cores and their parameters")
 
 
@@ -29,13 +35,14 @@ def execute(args: Namespace) -> Outcome:
     if args.output is None:
         raise InputError("give the folder to write to, as -o DIR")
 
-    from podlink_flow.gen import gen
+    from podlink_flow.gen import gen_files
 
-    source, waiver = gen(
-        args.core, args.output, dict(args.settings), name=args.name, reset_low=args.reset_low
-    )
-    data = {"ok": True, "core": args.core, "top": source.stem, "verilog": source, "waiver": waiver}
-    return Outcome(data, f"{source}\n{waiver}")
+    options = {
+        key: getattr(args, key) for key in ("name", "reset_low", "registers", "external_rams")
+    }
+    files = gen_files(args.core, args.output, dict(args.settings), **options)
+    data = {"ok": True, "core": args.core, "top": files["verilog"].stem, **files}
+    return Outcome(data, "\n".join(map(str, files.values())))
 
 
 def _listing(names: list[str]) -> Outcome:

@@ -25,6 +25,7 @@ class SwitchFabric(Assembly):
     """
 
     COUNTERS: Mapping[str, str]
+    TABLE: Mapping[str, str] = RouteWriter.COUNTERS
 
     route_i: Any
     class_map: Any

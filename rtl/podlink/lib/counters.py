@@ -1,7 +1,8 @@
 """Event counters.
 
 A core lists its counters in ``COUNTERS``, from name to description, and has an output ``counters``
-with one field for each. They are 32 bits wide, wrap, and are cleared by reset.
+with one field for each. They are 32 bits wide, wrap, and are cleared by reset. A further
+set, such as ``dl_counters``, is listed in the same way, under its own name in capitals.
 
 A name starts with ``drop_`` if the core discards the packet, so that the sum of those over a
 fabric counts each lost packet once. A damaged packet that is marked and passed on is ``bad_``.

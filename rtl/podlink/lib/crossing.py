@@ -3,17 +3,31 @@
 Each joins ``i``, in the domain ``i_domain``, to ``o`` in ``o_domain``. The clocks may have any
 ratio, and either may stop. Either side may be reset alone, for a cycle or longer: the two sides
 then agree to empty the crossing, and it carries nothing until both clocks have run.
+At power-up, hold both resets for 32 cycles of the slower clock.
 """
 
 from typing import Any
 
-from amaranth.hdl import ClockDomain, ClockSignal, DomainRenamer, Module, Mux, Shape, Signal
+from amaranth.hdl import (
+    Cat,
+    ClockDomain,
+    ClockSignal,
+    DomainRenamer,
+    Module,
+    Mux,
+    ResetSignal,
+    Shape,
+    Signal,
+    Value,
+)
 from amaranth.lib import stream, wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.fifo import AsyncFIFO
 from amaranth.lib.wiring import In, Out
 
 from .stream import Stream, fire, first_beat, forward, register
+
+_LONG_RESET = 6  # cycles of each clock; the handshake's loop is shorter
 
 
 class Crossing(wiring.Component):
@@ -90,7 +104,7 @@ class Crossing(wiring.Component):
 
         wanted = writer_reset | reader_reset_seen
         m.d[self.i_domain] += [
-            flush.eq(Mux(flush == stopped_seen, wanted, flush)),
+            flush.eq(Mux(flush == stopped_seen, wanted, flush) | self._long_reset(m)),
             writer_reset.eq(writer_reset & ~flush),
             self.i_up.eq(~wanted & ~flush & ~stopped_seen),
         ]
@@ -99,6 +113,21 @@ class Crossing(wiring.Component):
             self.o_up.eq(~reader_reset & ~flush_seen & ~stopped),
         ]
         return stopped_seen
+
+    def _long_reset(self, m: Module) -> Value:
+        """High, for the writer, once the reader's reset is so old that ``flush`` must be high.
+
+        That changes nothing in silicon, but takes the loop out of X in a four-state simulator.
+        """
+        for_reader, for_writer = (Signal(_LONG_RESET, reset_less=True) for _ in range(2))
+        long, long_seen = Signal(reset_less=True), Signal()
+        m.submodules.long_reset_cdc = FFSynchronizer(long, long_seen, o_domain=self.i_domain)
+        m.d[self.o_domain] += [
+            for_reader.eq(Cat(ResetSignal(self.o_domain), for_reader)),
+            long.eq(for_reader.all()),
+        ]
+        m.d[self.i_domain] += for_writer.eq(Cat(long_seen, for_writer))
+        return for_writer.all()
 
     def _admit(self, m: Module, entering: Stream) -> None:
         forward(m, self.i, entering)

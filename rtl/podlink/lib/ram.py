@@ -1,12 +1,13 @@
 """The one RAM that every core instantiates."""
 
+from types import SimpleNamespace
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Shape, Signal, Value
+from amaranth.hdl import Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
-from .bits import index_bits
+from .bits import index_bits, named
 
 SHALLOW = 64
 """Tools build a RAM of up to this many words from LUTs.
@@ -26,6 +27,7 @@ class Ram(wiring.Component):
     With ``lut``, a shallow RAM is read behind a registered address. That is transparent without
     a bypass, but the data is slower, and follows writes even while ``en`` is low.
     With ``lanes``, ``write.en`` has a bit for each of that many equal parts of a word.
+    A platform with ``get_ram`` supplies the arrays, one for each reader.
     Reset: none. A word is undefined until it is written.
     """
 
@@ -45,6 +47,8 @@ class Ram(wiring.Component):
     ) -> None:
         if transparent and lanes > 1:
             raise ValueError("a transparent RAM is written in whole words")
+        if lut and lanes > 1:
+            raise ValueError("a RAM of LUTs is written in whole words")
         if block and lut:
             raise ValueError("a RAM is built from block RAM or from LUTs, not both")
         self.width = Shape.cast(shape).width
@@ -57,6 +61,8 @@ class Ram(wiring.Component):
         super().__init__({"write": In(write), "read": In(read).array(readers)})
 
     def elaborate(self, platform: object) -> Module:
+        if hasattr(platform, "get_ram"):
+            return self._from_macros(platform)
         m = Module()
         see_through = self.transparent and self.depth <= SHALLOW and not self.block
         attrs = {} if see_through or self.lut else {"no_rw_check": "1"}
@@ -86,6 +92,23 @@ class Ram(wiring.Component):
             if self.transparent and not see_through:
                 word = self._bypassed(m, port, word)
             m.d.comb += port.data.eq(word)
+        return m
+
+    def _from_macros(self, platform: Any) -> Module:
+        """A macro gives undefined data in a collision, and cannot be read without a clock."""
+        m = Module()
+        write = SimpleNamespace(
+            en=self.write.en, addr=self.write.addr, data=Value.cast(self.write.data)
+        )
+        for n, port in enumerate(self.read):
+            read = SimpleNamespace(en=port.en, addr=port.addr, data=Signal(self.width, name="word"))
+            if self.lut:
+                held = Signal.like(port.addr, reset_less=True)
+                read.en, read.addr = Const(1), named(m, Mux(port.en, port.addr, held), "addr")
+                m.d.sync += held.eq(read.addr)
+            m.submodules[f"array{n}"] = platform.get_ram(self.depth, write, read)
+            bypass = self.transparent or self.lut
+            m.d.comb += port.data.eq(self._bypassed(m, read, read.data) if bypass else read.data)
         return m
 
     def _bypassed(self, m: Module, port: Any, word: Value) -> Value:

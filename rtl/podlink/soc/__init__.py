@@ -2,11 +2,16 @@
 
 from .axi import AxiBridge, AxiBridgeConfig
 from .crossing import PortCrossing, PortCrossingConfig
+from .endpoint import AxiEndpoint, AxiEndpointConfig
 from .rails import Rails, RailsConfig
+from .registers import Managed
 
 __all__ = [
     "AxiBridge",
     "AxiBridgeConfig",
+    "AxiEndpoint",
+    "AxiEndpointConfig",
+    "Managed",
     "PortCrossing",
     "PortCrossingConfig",
     "Rails",

@@ -42,6 +42,9 @@ class PortCrossing(wiring.Component):
     """
 
     COUNTERS: ClassVar = {"crossing_resets": "Times that the link's side was reset alone"}
+    CLOCKED_BY: ClassVar = {
+        "link_clk": ("link_clk", "link_rst", "link_req_i", "link_rsp_o", "link_req_o", "link_rsp_i")
+    }
 
     req_i: Stream
     rsp_o: Stream

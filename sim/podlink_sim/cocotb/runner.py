@@ -18,6 +18,8 @@ from podlink_flow import verilator
 from podlink_flow.cache import cached, digest
 from podlink_flow.export import write_verilog
 
+from .four_state import build_for_icarus
+
 CLOCK_NS = 1
 _TOP = "dut"
 _PARAMETERS = "PODLINK_BENCH_PARAMETERS"
@@ -33,6 +35,7 @@ def run_bench(
     seed: int = 1,
     optimize: bool = False,
     internals: bool = False,
+    four_state: bool = False,
 ) -> None:
     """Runs the cocotb tests of ``module`` on ``component``, in ``directory``.
 
@@ -45,17 +48,23 @@ def run_bench(
     A bench spends most of its time in Python, so the model is compiled quickly rather than well,
     unless ``optimize`` is set. It is kept in the cache for as long as its Verilog is unchanged.
 
+    With ``four_state``, or ``PODLINK_FOUR_STATE=1``, Icarus Verilog runs it instead, with no
+    initial values and with RAMs that give X. A bench fails if it reads an X as a number.
+
     Raises ``AssertionError`` if a test fails or none ran.
     """
     directory = directory.absolute()
-    waves = os.environ.get("WAVES") == "1"
-    runtime = verilator.Runtime(optimize=int(optimize), vpi=True, trace=waves)
     directory.mkdir(parents=True, exist_ok=True)
-    source = component
-    if not isinstance(source, Path):
-        source, _ = write_verilog(source, _TOP, directory)
-    (directory / _TOP).unlink(missing_ok=True)
-    (directory / _TOP).symlink_to(_build(source.read_text(), runtime, internals))
+    if four_state := four_state or os.environ.get("PODLINK_FOUR_STATE") == "1":
+        build_for_icarus(component, _TOP, directory)
+    else:
+        waves = os.environ.get("WAVES") == "1"
+        runtime = verilator.Runtime(optimize=int(optimize), vpi=True, trace=waves)
+        source = component
+        if not isinstance(source, Path):
+            source, _ = write_verilog(source, _TOP, directory)
+        (directory / _TOP).unlink(missing_ok=True)
+        (directory / _TOP).symlink_to(_build(source.read_text(), runtime, internals))
 
     results = directory / "results.xml"
     environment = {
@@ -65,7 +74,7 @@ def run_bench(
     }
     stopped = False
     try:
-        get_runner("verilator").test(
+        get_runner("icarus" if four_state else "verilator").test(
             test_module=module,
             hdl_toplevel=_TOP,
             hdl_toplevel_lang="verilog",

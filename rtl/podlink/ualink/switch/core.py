@@ -13,6 +13,7 @@ from ..tl.core import UalinkTl
 from ..tl.ports import TlRole
 from .config import UalinkSwitchConfig
 from .fabric import Fabric
+from .routes import Announcer
 
 # The switch's own ports, and the ports of its parts that they are.
 _OF_DL = {
@@ -38,6 +39,9 @@ class UalinkSwitch(Assembly):
     """
 
     COUNTERS: ClassVar = Fabric.COUNTERS
+    DL_COUNTERS: ClassVar = UalinkDl.COUNTERS
+    TL_COUNTERS: ClassVar = UalinkTl.COUNTERS
+    TABLE: ClassVar = Announcer.COUNTERS
 
     phy_i: Any
     phy_o: Any

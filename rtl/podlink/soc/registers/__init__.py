@@ -1,0 +1,6 @@
+"""Registers on AXI4-Lite. One description gives the logic, the manual, a C header and SystemRDL."""
+
+from .managed import Managed
+from .model import Access, Page, Register
+
+__all__ = ["Access", "Managed", "Page", "Register"]

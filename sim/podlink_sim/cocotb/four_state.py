@@ -1,0 +1,33 @@
+"""Builds an export for Icarus Verilog as silicon would wake up: all unknown until it is reset."""
+
+import re
+import shutil
+from pathlib import Path
+
+from amaranth.lib import wiring
+
+from podlink_flow import rams, tools
+from podlink_flow.errors import RunError
+from podlink_flow.export import to_verilog
+
+_INITIAL_VALUE = re.compile(r"(?m)^(  reg .*?) = [^;]*;$")
+_INITIAL_BLOCK = re.compile(r"(?ms)^  initial begin.*?^  end\n")
+
+
+def without_initial_values(verilog: str) -> str:
+    """An export, with none left on any register or memory."""
+    return _INITIAL_BLOCK.sub("", _INITIAL_VALUE.sub(r"\1;", verilog))
+
+
+def build_for_icarus(component: wiring.Component | Path, top: str, directory: Path) -> None:
+    """Writes ``sim.vvp``. The RAMs are external, and give X where their data is undefined."""
+    if not shutil.which("iverilog"):
+        raise RunError("a four-state bench needs Icarus Verilog, and iverilog is not on the PATH")
+    if isinstance(component, Path):
+        verilog = component.read_text()
+    else:
+        verilog = to_verilog(component, top, external_rams=True)
+        verilog += rams.models(rams.rams_in(verilog, top), top)
+    (directory / "unknown.v").write_text("`timescale 1ns/1ps\n" + without_initial_values(verilog))
+    command = ["iverilog", "-g2005", "-DPODLINK_RAM_X", "-s", top, "-o", "sim.vvp", "unknown.v"]
+    tools.run(command, directory, name="Icarus Verilog")
