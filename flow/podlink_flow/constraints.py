@@ -49,6 +49,6 @@ def xdc(top: str, pins: Sequence[Pin]) -> str:
 
 
 _WHY = (
-    "# Between the clocks run Gray-coded pointers, whose bits must arrive within one period of each\n"
-    "# other. So these paths have a maximum delay: do not make them false paths or clock groups."
+    "# Between the clocks run Gray-coded pointers, whose bits must arrive within a period of\n"
+    "# each other. So these paths have a maximum delay. Do not make them false paths."
 )

@@ -12,12 +12,13 @@ from podlink_flow.ports import flat_ports
 
 # The default suet_port holds an endpoint of the default width.
 SETTINGS = {"suet_endpoint": {"width": 64}, "esun_switch": {"ports": 3}}
+SETTINGS |= {"axi_bridge": {"width": 64}, "rails": {"rails": 2, "width": 64}}
 SETTINGS["ualink_switch"] = {"ports": 2}
 SETTINGS["sue_endpoint"] = {"width": 64, "channels": 1}
 
 JOINED = ("ualink_endpoint", "ualink_switch")  # large, and mostly of cores that are checked alone
 JOINED += ("sue_stream_port", "sue_port")
-JOINED += ("ualoe_station", "ualoe_port")
+JOINED += ("ualoe_station", "ualoe_port", "axi_endpoint")
 
 
 def lint(*files):
@@ -89,7 +90,7 @@ def test_the_list_explains_every_parameter(podlink):
     assert list(cores) == list(catalogue.CORES)
     for name, core in cores.items():
         fields = dataclasses.fields(catalogue.find(name).config_class)
-        assert list(core["parameters"]) == [field.name for field in fields]
+        assert list(core["parameters"]) == [field.name for field in fields if field.name != "port"]
         assert [key for key, p in core["parameters"].items() if not p["meaning"]] == [], name
     assert "buffer_beats=512" in podlink("gen", "crossbar", "--list")[1]
 

@@ -68,11 +68,11 @@ class PortCrossing(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        domain_from_pins(m, "link", self.link_clk, self.link_rst)
-        gates = {"sync": Gate(self.config), "link": Gate(self.config)}
+        domain_from_pins(m, "far", self.link_clk, self.link_rst)
+        gates = {"sync": Gate(self.config), "far": Gate(self.config)}
         m.submodules.near = gates["sync"]
-        m.submodules.far = DomainRenamer("link")(gates["link"])
-        for domain, other, prefix in (("sync", "link", ""), ("link", "sync", "link_")):
+        m.submodules.far = DomainRenamer("far")(gates["far"])
+        for domain, other, prefix in (("sync", "far", ""), ("far", "sync", "link_")):
             gate = gates[domain]
             for kind in ("req", "rsp"):
                 forward(m, getattr(self, f"{prefix}{kind}_i"), getattr(gate, f"{kind}_i"))

@@ -25,7 +25,7 @@ from .registers.pages import describe
 from .registers.restart import restartable
 
 _SUET, _SUE = ("podlink.suet", "SuetPort"), ("podlink.sue", "SuePort")
-PORTS: dict[str, tuple[str, str, dict[str, object]]] = {
+PORTS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "esun": (*_SUET, {}),
     "ufh": (*_SUET, {"encapsulation": "ufh16"}),
     "udp": (*_SUET, {"encapsulation": "udp"}),

@@ -44,6 +44,7 @@ class RgmiiMac(wiring.Component):
         "drop_mac_overflow": "frames dropped whole for that reason, or as a reset was ending",
         "drop_mac_preamble": "frames with a damaged preamble, no delimiter, or nothing behind it",
     }
+    CLOCKED_BY: ClassVar = {"tx_clk": ("tx_clk", "tx"), "rx_clk": ("rx_clk", "rx")}
 
     i: Stream
     o: Stream

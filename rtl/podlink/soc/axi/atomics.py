@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 
-from ...lib.bits import low_ones, mask_bytes, named, view
+from ...lib.bits import encode_one_hot, low_ones, mask_bytes, named, view
 from ...lib.stream import Stream, channel, fire
 from ...memory.atomic_unit import WORD_BITS, WORD_BYTES, AtomicUnit
 from ...memory.port import AtomicOp, Op, Status
@@ -155,7 +155,7 @@ class Native(Runner):
                 m.next = "answer"
             self._answering()
 
-    def _code(self) -> tuple[Signal, Signal]:
+    def _code(self) -> tuple[Signal, Value]:
         """The request's ``AWATOP``, and whether it has one."""
         m, request = self.m, self.request
         code = Signal(6, reset_less=True)
@@ -188,7 +188,7 @@ class Native(Runner):
             m.d.comb += [
                 job.data.eq(Mux(two_beats, Mux(second, swapped, compared), compared | swapped)),
                 job.last.eq(second | ~two_beats),
-                job.size.eq(Mux(two_beats, 3, Cat(size[0] | size[2], size[1] | size[2], size[3]))),
+                job.size.eq(Mux(two_beats, 3, encode_one_hot(size << 1))),
                 job.wraps.eq((request.address[:4] & size).any()),
                 job.owed.length.eq(two_beats),
                 job.owed.first_lane.eq(place ^ place & size),

@@ -184,7 +184,7 @@ class Mover(wiring.Component):
             marks = Mux(order.i.valid, 1 << job.bucket, 0)
             m.d.sync += buckets.eq(Mux(order.o.valid, buckets, 0) | marks)
             used.append(buckets.bit_select(job.bucket, 1))
-        cleared, opened = Signal(), writes.i.valid | reads.i.valid
+        cleared, opened = Signal(), Cat(writes.i.valid, reads.i.valid).any()
         m.d.sync += cleared.eq(waiting & ~opened & ~Mux(job.writes, used[1], used[0]))
         return cleared
 

@@ -98,7 +98,7 @@ class Bank(wiring.Component):
             Access.SETTING: Mux(written & ~when, word & mask | held & ~mask, held),
             Access.CAPTURE: Mux(when, register.pin, held),
             Access.PULSE: ones,
-            Access.START: ones | held & ~when,
+            Access.START: ones | (held | register.also) & ~when,
             Access.FLAGS: when | held & ~ones,
         }
         m.d.sync += held.eq(following[register.access])

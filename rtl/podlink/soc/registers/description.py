@@ -54,6 +54,7 @@ INPUTS = {
     "drop": Place(0x2CC, "Hold the port in drop mode"),
     "check_sources": Place(0x2D0, "Deny a request whose source id is not at its port"),
     "inject": Place(0x2E0, "Damage flits on purpose", ("inject_once",)),
+    "resume": Place(0x2D4, "Leave drop mode", ("resume",)),
     "connect_i": Place(0x600, "Opens the connection to a peer anew"),
     "resume_i": Place(0x640, "Ends the isolation of a peer, or of all"),
     "route_i": Place(0x660, "Writes a row of the routing table"),

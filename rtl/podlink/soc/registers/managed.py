@@ -28,7 +28,7 @@ def left_as_ports(core: Any) -> dict[str, wiring.Member]:
 
 def pass_through(m: Module, outer: Any, core: Any, names: Iterable[str]) -> None:
     """Joins those members of ``core`` to the same ones of the component that encloses it."""
-    members = wiring.Signature({name: core.signature.members[name] for name in names})
+    members: Any = wiring.Signature({name: core.signature.members[name] for name in names})
     pairs = zip(members.flatten(outer), members.flatten(core), strict=True)
     for (_, member, outside), (_, _, inside) in pairs:
         sink, source = (inside, outside) if member.flow == In else (outside, inside)

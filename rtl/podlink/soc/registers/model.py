@@ -33,6 +33,7 @@ class Register:
     meaning: str
     pin: Value
     when: Value = field(default_factory=lambda: Const(0))
+    also: Value = field(default_factory=lambda: Const(0))  # sets a START, as a write of 1 would
     bits: Mapping[str, str] = field(default_factory=dict)  # a name and a meaning for each
 
     @property

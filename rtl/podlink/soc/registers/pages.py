@@ -35,7 +35,7 @@ def describe(core: Any, name: str, *, soft_reset: bool = True) -> list[Page]:
             builders[0].add(member, value, core)
     if soft_reset:
         meaning = "Reset the core once its transactions have ended. Settings are kept"
-        pins = Signal(name="soft_reset"), Signal(name="soft_reset_done")
+        pins = (Signal(name=f"soft_reset{role}") for role in ("", "_done", "_needed"))
         builders[0].put("soft_reset", description.SOFT_RESET, Access.START, meaning, *pins)
     return [builder.finish() for builder in builders]
 

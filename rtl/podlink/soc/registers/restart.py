@@ -32,6 +32,7 @@ def restartable(m: Module, core: Any, body: Any, page: Page, outer: Any = None) 
     # A core's id must be still from the end of its reset on.
     xpu = getattr(core, "xpu", Cat())
     started_as, cycles = Signal(max(1, len(xpu))), Signal(range(_RESET_CYCLES))
+    m.d.comb += register.also.eq(xpu != started_as)
     with m.If(resetting):
         m.d.sync += [started_as.eq(xpu), cycles.eq(cycles + 1)]
         with m.If(cycles.all()):
@@ -40,7 +41,7 @@ def restartable(m: Module, core: Any, body: Any, page: Page, outer: Any = None) 
     with m.Elif(hold):
         m.d.sync += resetting.eq(Cat(quiet).all())
     with m.Else():
-        m.d.sync += hold.eq(register.pin | (xpu != started_as))
+        m.d.sync += hold.eq(register.pin)
 
 
 def _held(m: Module, source: Stream, sink: Stream, responses: Stream, hold: Value) -> Value:

@@ -1,0 +1,125 @@
+"""Two `axi_endpoint`s on one cable, with cocotbext-axi's manager and RAM at each."""
+
+import random
+
+import cocotb
+import pytest
+from cocotb.clock import Clock
+from cocotb.triggers import ClockCycles, gather
+
+from podlink.soc import AxiEndpoint, AxiEndpointConfig
+from podlink.soc.endpoint import PORTS
+from podlink.soc.registers.model import addresses
+from podlink_flow import catalogue
+from podlink_flow.errors import InputError
+from podlink_sim.cocotb import bench_parameters, run_bench
+
+from .axi import DECERR, OKAY, SLVERR
+from .pair import Chip, Pair
+
+bench = cocotb.test(timeout_time=3000, timeout_unit="us")
+WINDOW = Chip.WINDOW
+
+
+@pytest.mark.parametrize(
+    ("fabric", "link_clock"),
+    [("esun", True), *(pytest.param(each, False, marks=pytest.mark.slow) for each in PORTS)],
+)
+def test_endpoint(fabric, link_clock, tmp_path):
+    width = 512 if fabric.startswith("ual") else 64
+    config = AxiEndpointConfig(
+        fabric=fabric, width=width, link_clock=link_clock, windows=2, rules=2, port={"peers": 2}
+    )
+    pair = Pair(lambda: AxiEndpoint(config))
+    parameters = addresses(pair.parts["a"].pages), link_clock
+    run_bench(pair, __name__, tmp_path, parameters=parameters, tests="any_" + "|two_" * link_clock)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"fabric": "ualink", "width": 64}, "width must be 512 for ualink"),
+        ({"port.peer": 2}, "the port of esun has no parameter 'peer'; the nearest is 'peers'"),
+        ({"port.peers": "0"}, "peers must be"),
+        ({"port.width": 64}, "width sets it"),
+    ],
+)
+def test_the_port_s_parameters_are_checked(settings, words):
+    with pytest.raises(InputError, match=words):
+        catalogue.build("axi_endpoint", settings)
+
+
+async def begin(dut, stall=0.0):
+    names, link_clock = bench_parameters()
+    resets = [dut.rst, *[getattr(dut, f"{end}_link_rst") for end in "ab" * link_clock]]
+    Clock(dut.clk, 10, "ns", impl="gpi").start()
+    for end in "ab" * link_clock:
+        Clock(getattr(dut, f"{end}_link_clk"), 8, "ns", impl="gpi").start()
+    chips = [Chip(dut, end, names, stall) for end in "ab"]
+    for level, cycles in ((0, 0), (1, 32), (0, 30)):
+        for pin in resets:
+            pin.value = level
+        await ClockCycles(dut.clk, cycles)
+    await gather(*(chip.set_up() for chip in chips))
+    return chips
+
+
+async def round_trip(chip, other, offset, size):
+    data = random.randbytes(size)
+    assert (await chip.cpu.write(WINDOW + offset, data)).resp == OKAY
+    assert other.memory.read(offset, size) == data
+    assert (await chip.cpu.read(WINDOW + offset, size)).data == data
+
+
+@bench
+async def any_loads_and_stores_reach_the_other_memory(dut):
+    a, b = await begin(dut, 0.2)
+    jobs = [
+        (n * 0x4000 + random.randrange(0x1000), size) for n, size in enumerate([1, 7, 300, 5000])
+    ]
+    await gather(*(round_trip(*ends, *job) for job in jobs for ends in ((a, b), (b, a))))
+    assert await a.registers.get("axi_count_served") == await b.registers.get("axi_count_served")
+
+
+@bench
+async def any_forbidden_or_unmapped_address_gets_decerr_and_an_interrupt(dut):
+    a, b = await begin(dut)
+    await b.registers.set("axi_", irq_enable=4)
+    for address in (0, WINDOW + Chip.SIZE):
+        assert not b.irq.value
+        assert (await a.cpu.write(address, b"x" * 300)).resp == DECERR
+        assert (await a.cpu.read(address, 300)).resp == DECERR
+    assert (b.irq.value, await b.registers.get("axi_count_refused_denied")) == (1, 4)
+    await b.registers.set("axi_", irq_status=4)
+    await round_trip(a, b, 0, 8)
+    assert not b.irq.value
+
+
+@bench
+async def any_peer_that_never_answers_gets_slverr(dut):
+    a, b = await begin(dut)
+    limits = {"port_timeout": 400, "port_retries": 1, "port_deadline": 2000}
+    limits["port_request_timeout"] = 2000
+    await a.registers.set(**{k: v for k, v in limits.items() if k in a.registers.addresses})
+    await b.registers.set(port_xpu=5)
+    await ClockCycles(dut.clk, 500)
+    assert (await a.cpu.write(WINDOW, b"x" * 600)).resp == SLVERR
+    assert (await a.cpu.read(WINDOW, 600)).resp == SLVERR
+
+
+@bench
+async def two_clocks_leave_no_bus_hanging_while_the_link_is_in_reset(dut):
+    a, _ = await begin(dut)
+    await a.registers.set("port_", irq_enable=1)
+    await ClockCycles(dut.clk, 8)
+    assert a.irq.value
+    writing = cocotb.start_soon(a.cpu.write(WINDOW, bytes(4096)))
+    await ClockCycles(dut.clk, 100)
+    dut.a_link_rst.value = 1
+    assert (await writing).resp == SLVERR
+    assert (await a.cpu.read(WINDOW, 8)).resp == SLVERR
+    assert await a.registers.write("port_timeout", 5) == SLVERR
+    assert await a.registers.get("axi_windows_0_size_bits") == 21
+    dut.a_link_rst.value = 0
+    await ClockCycles(dut.clk, 40)
+    assert (await a.registers.get("port_irq_enable"), a.irq.value) == (0, 0)
