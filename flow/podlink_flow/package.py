@@ -15,6 +15,7 @@ def write_package(
     """Writes the files whose names start with ``top``, and returns them by what they are."""
     verilog = to_verilog(component, top, reset_low=reset_low, external_rams=external_rams)
     pins = pins_of(component, reset_low=reset_low)
+    pages = getattr(component, "pages", None)
     sources = [f"{top}.v", *[f"{top}_rams.v"] * external_rams]
     files = {
         "verilog": (".v", verilog),
@@ -22,7 +23,7 @@ def write_package(
         "file_list": (".f", "".join(f"{name}\n" for name in sources)),
         "template": ("_template.vh", _template(top, pins)),
         "sdc": (".sdc", constraints.sdc(top, pins)),
-        "fusesoc": (".core", _fusesoc(top, sources)),
+        "fusesoc": (".core", _fusesoc(top, sources, has_registers=bool(pages))),
     }
     if sum(pin.is_clock for pin in pins) > 1:
         files["xdc"] = ".xdc", constraints.xdc(top, pins)
@@ -30,8 +31,9 @@ def write_package(
         found = rams.rams_in(verilog, top)
         files["rams"] = "_rams.v", rams.models(found, top)
         files["ram_list"] = "_rams.csv", rams.listing(found, top)
-    if pages := getattr(component, "pages", None):
+    if pages:
         files["c_header"] = ".h", register_files.c_header(top, pages)
+        files["verilog_header"] = "_registers.vh", register_files.verilog_header(top, pages)
         files["system_rdl"] = ".rdl", register_files.system_rdl(top, pages)
         files["register_manual"] = "_registers.md", register_files.markdown(top, pages)
 
@@ -54,7 +56,8 @@ def _template(top: str, pins: Sequence[Pin]) -> str:
     return "\n".join([*wires, "", f"{top} u_{top} (", ",\n".join(connections), ");", ""])
 
 
-def _fusesoc(top: str, sources: Sequence[str]) -> str:
+def _fusesoc(top: str, sources: Sequence[str], *, has_registers: bool) -> str:
+    files = [*sources, *[f"{{{top}_registers.vh: {{is_include_file: true}}}}"] * has_registers]
     return f"""\
 CAPI=2:
 name: podlink::{top}:{__version__}
@@ -65,7 +68,7 @@ filesets:
     files: [{top}.vlt]
     file_type: vlt
   rtl:
-    files: [{", ".join(sources)}]
+    files: [{", ".join(files)}]
     file_type: verilogSource-2005
 
 targets:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from amaranth.hdl import Const
 
 from podlink.soc.registers import Access, Page, Register
-from podlink.soc.registers.model import PAGE_BYTES
+from podlink.soc.registers.model import PAGE_BYTES, addresses
 
 _RDL = {
     Access.SETTING: "sw = rw; hw = r; reset = 0;",
@@ -33,6 +33,12 @@ def c_header(top: str, pages: Sequence[Page]) -> str:
             for n, bit in enumerate(register.bits):
                 lines.append(f"#define {name}_{bit.upper()} {1 << n:#x}u")
     return "\n".join([*lines, "", "#endif", ""])
+
+
+def verilog_header(top: str, pages: Sequence[Page]) -> str:
+    """The same offsets, for a testbench."""
+    macros = addresses(pages).items()
+    return "".join(f"`define {top.upper()}_{name.upper()} 'h{at:04x}\n" for name, at in macros)
 
 
 def system_rdl(top: str, pages: Sequence[Page]) -> str:

@@ -4,7 +4,7 @@ from .axi import AxiBridge, AxiBridgeConfig
 from .crossing import PortCrossing, PortCrossingConfig
 from .endpoint import AxiEndpoint, AxiEndpointConfig
 from .rails import Rails, RailsConfig
-from .registers import Managed
+from .registers import Managed, register_addresses
 
 __all__ = [
     "AxiBridge",
@@ -16,4 +16,5 @@ __all__ = [
     "PortCrossingConfig",
     "Rails",
     "RailsConfig",
+    "register_addresses",
 ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module
+from amaranth.hdl import Cat, Module
 from amaranth.lib import data
 
 from ...lib.bits import less
@@ -55,7 +55,7 @@ def guard(m: Module, config: AxiBridgeConfig, requests: Stream, rules: Any) -> S
     found, status = held.p, judged.p.status
     m.d.comb += [judged.valid.eq(held.valid), held.ready.eq(judged.ready)]
     m.d.comb += [judged.p[name].eq(found[name]) for name in facts]
-    with m.If(found.invalid | (found.is_atomic & found.miscounted).any()):
+    with m.If(Cat(found.invalid, found.is_atomic & found.miscounted).any()):
         m.d.comb += status.eq(Status.INVALID)
     with m.Elif(found.beyond | ~found.allowed.any()):
         m.d.comb += status.eq(Status.DENIED)

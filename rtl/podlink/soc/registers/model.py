@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from amaranth.hdl import Const, Value
 from amaranth.utils import ceil_log2
@@ -66,3 +67,8 @@ def addresses(pages: Sequence[Page]) -> dict[str, int]:
         for number, page in enumerate(pages)
         for register in page.registers
     }
+
+
+def register_addresses(core: Any) -> dict[str, int]:
+    """:func:`addresses` for a core that has ``s_axil``."""
+    return addresses(core.pages)
