@@ -76,7 +76,6 @@ class Soc(SoCCore):
             integrated_rom_init=program,
             with_uart=False,
             with_timer=False,
-            with_ctrl=False,
         )
         shared = wishbone.SRAM(0x1000)
         self.submodules += shared

@@ -19,6 +19,16 @@ def without_initial_values(verilog: str) -> str:
     return _INITIAL_BLOCK.sub("", _INITIAL_VALUE.sub(r"\1;", verilog))
 
 
+def _pulled(verilog: str, top: str) -> str:
+    """Until a bench drives them, the resets are high and the other inputs low."""
+
+    def pull(port: re.Match[str]) -> str:
+        return f"input  tri{int(port[2].endswith('rst'))} {port[1]}{port[2]}"
+
+    header = re.compile(rf"(?ms)^module {top} \(.*?^\);")
+    return header.sub(lambda at: re.sub(r"input  wire (\S* +)(\w+)", pull, at[0]), verilog)
+
+
 def build_for_icarus(component: wiring.Component | Path, top: str, directory: Path) -> None:
     """Writes ``sim.vvp``. The RAMs are external, and give X where their data is undefined."""
     if not shutil.which("iverilog"):
@@ -28,6 +38,7 @@ def build_for_icarus(component: wiring.Component | Path, top: str, directory: Pa
     else:
         verilog = to_verilog(component, top, external_rams=True)
         verilog += rams.models(rams.rams_in(verilog, top), top)
-    (directory / "unknown.v").write_text("`timescale 1ns/1ps\n" + without_initial_values(verilog))
+    verilog = _pulled(without_initial_values(verilog), top)
+    (directory / "unknown.v").write_text(f"`timescale 1ns/1ps\n{verilog}")
     command = ["iverilog", "-g2005", "-DPODLINK_RAM_X", "-s", top, "-o", "sim.vvp", "unknown.v"]
     tools.run(command, directory, name="Icarus Verilog")

@@ -19,8 +19,10 @@ from podlink_flow.cache import cached, digest
 from podlink_flow.export import write_verilog
 
 from .four_state import build_for_icarus
+from .handshake import now_ns
 
 CLOCK_NS = 1
+POWER_UP_CYCLES = 32
 _TOP = "dut"
 _PARAMETERS = "PODLINK_BENCH_PARAMETERS"
 
@@ -98,6 +100,9 @@ def bench_parameters() -> Any:
 
 async def reset(dut: Any) -> None:
     """Holds ``rst`` for two cycles. It rises from low, since some drivers watch for the edge."""
+    if now_ns() == 0 and cocotb.SIM_NAME.startswith("Icarus"):  # all is unknown until this ends
+        dut.rst.value = 1
+        await ClockCycles(dut.clk, POWER_UP_CYCLES)
     dut.rst.value = 0
     await ClockCycles(dut.clk, 1)
     dut.rst.value = 1
