@@ -16,7 +16,7 @@ from litex.soc.integration.common import get_mem_data
 from litex.soc.integration.soc import SoCRegion
 from litex.soc.integration.soc_core import SoCCore
 from litex.soc.interconnect import axi, wishbone
-from migen import ClockDomain, ClockSignal, If, Instance, ResetSignal
+from migen import ClockDomain, ClockSignal, If, Instance, Memory, ResetSignal
 
 from podlink_flow import verilator
 from podlink_flow.gen import gen_files
@@ -65,28 +65,22 @@ class Soc(SoCCore):
         pins = {name: platform.request(name) for name in PINS}
         self.clock_domains.cd_sys = ClockDomain()
         self.comb += [self.cd_sys.clk.eq(pins["clk"]), self.cd_sys.rst.eq(pins["rst"])]
-        # On a shared bus, two CPUs that wait for each other's memory would lock each other out.
         super().__init__(
             platform,
             100e6,
             cpu_type="vexriscv",
             cpu_variant="minimal",
-            bus_interconnect="crossbar",
             integrated_rom_size=0x1000,
             integrated_rom_init=program,
             with_uart=False,
-            with_timer=False,
         )
-        shared = wishbone.SRAM(0x1000)
-        self.submodules += shared
-        self.attach("SHARED", shared.bus, 0x1000)
         self.add_pins(pins)
 
         outward, inward = (axi.AXIInterface(data_width=64, id_width=1) for _ in range(2))
         registers = axi.AXILiteInterface()
         self.attach("WINDOW", outward, 0x10000)
         self.attach("REGISTERS", registers, 0x2000)
-        self.bus.add_master("podlink", inward)
+        self.add_shared_memory(inward)
         frame = {"tdata": 64, "tkeep": 8, "tuser": 1, "tlast": 1, "tvalid": 1}
         self.specials += Instance(
             TOP,
@@ -107,6 +101,13 @@ class Soc(SoCCore):
     def attach(self, name, bus, size):
         self.bus.add_slave(name.lower(), bus, SoCRegion(MAP[name], size, cached=False))
 
+    def add_shared_memory(self, inward):
+        """It has a port for the peer. On one bus, CPUs that wait for each other would deadlock."""
+        words = Memory(64, 512)
+        own, peers = (wishbone.SRAM(words, bus=wishbone.Interface(data_width=64)) for _ in range(2))
+        self.submodules += own, peers, axi.AXI2Wishbone(inward, peers.bus)
+        self.attach("SHARED", own.bus, 0x1000)
+
     def add_pins(self, pins):
         """One word: a read gives the id, and a write sets ``verdict``."""
         bus = wishbone.Interface()
@@ -120,7 +121,7 @@ class Soc(SoCCore):
 
 def compile_program(folder):
     options = ["-march=rv32i", "-mabi=ilp32", "-Os", "-Wall", "-nostdlib", "-ffreestanding"]
-    options += ["-Wl,-Ttext=0", "-fno-toplevel-reorder", "-I", folder]
+    options += ["-Wl,-Ttext=0", "-fno-toplevel-reorder", "-fno-reorder-functions", "-I", folder]
     options += [f"-D{name}={address:#x}u" for name, address in MAP.items()]
     binary = folder / "program.bin"
     subprocess.run(

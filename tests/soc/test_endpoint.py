@@ -13,6 +13,8 @@ from podlink.soc.registers.model import addresses
 from podlink_flow import catalogue
 from podlink_flow.errors import InputError
 from podlink_sim.cocotb import bench_parameters, run_bench
+from podlink_sim.cocotb.four_state import power_up
+from podlink_sim.cocotb.runner import POWER_UP_CYCLES
 
 from .axi import DECERR, OKAY, SLVERR
 from .pair import Chip, Pair
@@ -52,14 +54,16 @@ def test_the_port_s_parameters_are_checked(settings, words):
 async def begin(dut, stall=0.0):
     names, link_clock = bench_parameters()
     resets = [dut.rst, *[getattr(dut, f"{end}_link_rst") for end in "ab" * link_clock]]
+    await power_up(dut)
     Clock(dut.clk, 10, "ns", impl="gpi").start()
     for end in "ab" * link_clock:
         Clock(getattr(dut, f"{end}_link_clk"), 8, "ns", impl="gpi").start()
+    await ClockCycles(dut.clk, POWER_UP_CYCLES)
     chips = [Chip(dut, end, names, stall) for end in "ab"]
-    for level, cycles in ((0, 0), (1, 32), (0, 30)):
-        for pin in resets:
-            pin.value = level
-        await ClockCycles(dut.clk, cycles)
+    await ClockCycles(dut.clk, 2)
+    for pin in resets:
+        pin.value = 0
+    await ClockCycles(dut.clk, 30)
     await gather(*(chip.set_up() for chip in chips))
     return chips
 

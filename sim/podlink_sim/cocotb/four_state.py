@@ -3,8 +3,11 @@
 import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 from amaranth.lib import wiring
+from cocotb.handle import LogicArrayObject, LogicObject
+from cocotb.triggers import Timer
 
 from podlink_flow import rams, tools
 from podlink_flow.errors import RunError
@@ -19,14 +22,15 @@ def without_initial_values(verilog: str) -> str:
     return _INITIAL_BLOCK.sub("", _INITIAL_VALUE.sub(r"\1;", verilog))
 
 
-def _pulled(verilog: str, top: str) -> str:
-    """Until a bench drives them, the resets are high and the other inputs low."""
-
-    def pull(port: re.Match[str]) -> str:
-        return f"input  tri{int(port[2].endswith('rst'))} {port[1]}{port[2]}"
-
-    header = re.compile(rf"(?ms)^module {top} \(.*?^\);")
-    return header.sub(lambda at: re.sub(r"input  wire (\S* +)(\w+)", pull, at[0]), verilog)
+async def power_up(dut: Any) -> None:
+    """Drives the inputs that a bench has left floating, and raises every reset."""
+    await Timer(1, "ps")
+    for pin in dut:
+        if pin._name.endswith("rst"):
+            pin.value = 1
+        elif isinstance(pin, LogicObject | LogicArrayObject) and "Z" in str(pin.value):
+            pin.value = 0
+    await Timer(1, "ps")
 
 
 def build_for_icarus(component: wiring.Component | Path, top: str, directory: Path) -> None:
@@ -38,7 +42,7 @@ def build_for_icarus(component: wiring.Component | Path, top: str, directory: Pa
     else:
         verilog = to_verilog(component, top, external_rams=True)
         verilog += rams.models(rams.rams_in(verilog, top), top)
-    verilog = _pulled(without_initial_values(verilog), top)
+    verilog = without_initial_values(verilog)
     (directory / "unknown.v").write_text(f"`timescale 1ns/1ps\n{verilog}")
     command = ["iverilog", "-g2005", "-DPODLINK_RAM_X", "-s", top, "-o", "sim.vvp", "unknown.v"]
     tools.run(command, directory, name="Icarus Verilog")

@@ -18,7 +18,7 @@ from podlink_flow import verilator
 from podlink_flow.cache import cached, digest
 from podlink_flow.export import write_verilog
 
-from .four_state import build_for_icarus
+from .four_state import build_for_icarus, power_up
 from .handshake import now_ns
 
 CLOCK_NS = 1
@@ -100,9 +100,6 @@ def bench_parameters() -> Any:
 
 async def reset(dut: Any) -> None:
     """Holds ``rst`` for two cycles. It rises from low, since some drivers watch for the edge."""
-    if now_ns() == 0 and cocotb.SIM_NAME.startswith("Icarus"):  # all is unknown until this ends
-        dut.rst.value = 1
-        await ClockCycles(dut.clk, POWER_UP_CYCLES)
     dut.rst.value = 0
     await ClockCycles(dut.clk, 1)
     dut.rst.value = 1
@@ -112,7 +109,11 @@ async def reset(dut: Any) -> None:
 
 async def start(dut: Any) -> None:
     """Starts the clock and resets the core."""
+    if unknown := now_ns() == 0 and cocotb.SIM_NAME.startswith("Icarus"):
+        await power_up(dut)
     Clock(dut.clk, CLOCK_NS, "ns", impl="gpi").start()
+    if unknown:
+        await ClockCycles(dut.clk, POWER_UP_CYCLES)
     await reset(dut)
 
 
