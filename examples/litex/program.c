@@ -41,5 +41,5 @@ int main(void) {
         wrong += (mine->words[n] != word(peer, n)) + (theirs->words[n] != word(id, n));
     }
     *pins = wrong ? wrong : PASSED;
-    for (;;) {}
+    for (;;) (void)*pins; /* an empty loop would keep the store off the shared bus */
 }

@@ -3,7 +3,7 @@
     pip install litex pythondata-cpu-vexriscv
     python examples/litex/soc.py build/litex
 
-It needs riscv64-unknown-elf-gcc. Both SoCs are one design and run one program; a pin gives each its id.
+It needs riscv64-unknown-elf-gcc. Both SoCs are one design with one program; a pin gives the id.
 """
 
 import subprocess
@@ -60,6 +60,10 @@ def cable_ports(direction, name, pins, **widths):
     return ports
 
 
+def wide_wishbone():
+    return wishbone.Interface(data_width=64, adr_width=29)
+
+
 class Soc(SoCCore):
     def __init__(self, platform, program):
         pins = {name: platform.request(name) for name in PINS}
@@ -78,7 +82,9 @@ class Soc(SoCCore):
 
         outward, inward = (axi.AXIInterface(data_width=64, id_width=1) for _ in range(2))
         registers = axi.AXILiteInterface()
-        self.attach("WINDOW", outward, 0x10000)
+        window = wide_wishbone()  # LiteX widens Wishbone well, but not single AXI beats
+        self.submodules += axi.Wishbone2AXI(window, outward)
+        self.attach("WINDOW", window, 0x10000)
         self.attach("REGISTERS", registers, 0x2000)
         self.add_shared_memory(inward)
         frame = {"tdata": 64, "tkeep": 8, "tuser": 1, "tlast": 1, "tvalid": 1}
@@ -104,7 +110,7 @@ class Soc(SoCCore):
     def add_shared_memory(self, inward):
         """It has a port for the peer. On one bus, CPUs that wait for each other would deadlock."""
         words = Memory(64, 512)
-        own, peers = (wishbone.SRAM(words, bus=wishbone.Interface(data_width=64)) for _ in range(2))
+        own, peers = (wishbone.SRAM(words, bus=wide_wishbone()) for _ in range(2))
         self.submodules += own, peers, axi.AXI2Wishbone(inward, peers.bus)
         self.attach("SHARED", own.bus, 0x1000)
 
@@ -148,16 +154,8 @@ def main(folder):
         endpoint["verilog"],
         *(path for path, *_ in platform.sources),
     ]
-    options = [
-        "--binary",
-        "-j",
-        "0",
-        "-Wno-fatal",
-        "-Wno-lint",
-        "-Wno-style",
-        "--top-module",
-        "two_socs",
-    ]
+    options = ["--binary", "-j", "0", "--top-module", "two_socs"]
+    options += ["-MAKEFLAGS", "OPT_FAST=-O0", "-Wno-fatal", "-Wno-lint", "-Wno-style"]
     verilator.verilate([*options, *sources], folder)
     return subprocess.run([folder / "obj_dir" / "Vtwo_socs"], cwd=folder).returncode
 

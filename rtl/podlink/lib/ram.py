@@ -27,7 +27,8 @@ class Ram(wiring.Component):
     With ``lut``, a shallow RAM is read behind a registered address. That is transparent without
     a bypass, but the data is slower, and follows writes even while ``en`` is low.
     With ``lanes``, ``write.en`` has a bit for each of that many equal parts of a word.
-    A platform with ``get_ram`` supplies the arrays, one for each reader.
+    A platform with ``get_ram`` supplies the arrays, one for each reader. An ``EnableInserter``
+    does not reach those, so never put a RAM inside one.
     Reset: none. A word is undefined until it is written.
     """
 

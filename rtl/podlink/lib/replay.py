@@ -89,13 +89,14 @@ class ReplayStore(wiring.Component):
     An entry is a run of beats on ``write``, the ``first`` of which brings its ``number``. It is
     kept if ``commit`` is high with its last beat; otherwise the next entry takes its place. The
     user sees to it that the entries which it still needs fit. ``read.first`` starts on the entry
-    ``read.number``, and one beat follows in each cycle. To stall, wrap it in an ``EnableInserter``.
+    ``read.number``, and one beat follows in each cycle. While ``en`` is low, nothing moves.
 
     Latency: 3 cycles from ``read.first`` to ``read.data``. Reset: the ring starts anew.
     """
 
     READ_LATENCY = 3
 
+    en: Signal
     write: Any
     read: Any
 
@@ -106,7 +107,7 @@ class ReplayStore(wiring.Component):
         start = {"first": Out(1), "number": Out(range(self._slots))}
         write = wiring.Signature({**start, "en": Out(1), "commit": Out(1), "data": Out(shape)})
         read = wiring.Signature({**start, "data": In(shape)})
-        super().__init__({"write": In(write), "read": In(read)})
+        super().__init__({"en": In(1, init=1), "write": In(write), "read": In(read)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -114,31 +115,35 @@ class ReplayStore(wiring.Component):
         m.submodules.beats = beats = Ram(self.shape, self.depth)
         m.submodules.starts = starts = Ram(address_bits, self._slots)
         write, read = self.write, self.read
+        writing = self.en & write.en
 
         base = Signal(address_bits)
         onward = Signal(address_bits)
         write_at = Signal(address_bits)
         m.d.comb += [
             write_at.eq(Mux(write.first, base, onward)),
-            beats.write.en.eq(write.en),
+            beats.write.en.eq(writing),
             beats.write.addr.eq(write_at),
             beats.write.data.eq(write.data),
-            starts.write.en.eq(write.en & write.first),
+            starts.write.en.eq(writing & write.first),
             starts.write.addr.eq(write.number),
             starts.write.data.eq(base),
         ]
-        with m.If(write.en):
+        with m.If(writing):
             m.d.sync += onward.eq(self._after(write_at))
             with m.If(write.commit):
                 m.d.sync += base.eq(self._after(write_at))
 
         found = Signal()
         read_at = Signal(address_bits)
-        m.d.sync += [
-            found.eq(read.first),
-            read_at.eq(Mux(found, starts.read[0].data, self._after(read_at))),
-        ]
+        with m.If(self.en):
+            m.d.sync += [
+                found.eq(read.first),
+                read_at.eq(Mux(found, starts.read[0].data, self._after(read_at))),
+            ]
         m.d.comb += [
+            starts.read[0].en.eq(self.en),
+            beats.read[0].en.eq(self.en),
             starts.read[0].addr.eq(read.number),
             beats.read[0].addr.eq(read_at),
             read.data.eq(beats.read[0].data),

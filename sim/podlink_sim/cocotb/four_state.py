@@ -33,7 +33,9 @@ async def power_up(dut: Any) -> None:
     await Timer(1, "ps")
 
 
-def build_for_icarus(component: wiring.Component | Path, top: str, directory: Path) -> None:
+def build_for_icarus(
+    component: wiring.Component | Path, top: str, directory: Path, *, waves: bool = False
+) -> None:
     """Writes ``sim.vvp``. The RAMs are external, and give X where their data is undefined."""
     if not shutil.which("iverilog"):
         raise RunError("a four-state bench needs Icarus Verilog, and iverilog is not on the PATH")
@@ -43,6 +45,7 @@ def build_for_icarus(component: wiring.Component | Path, top: str, directory: Pa
         verilog = to_verilog(component, top, external_rams=True)
         verilog += rams.models(rams.rams_in(verilog, top), top)
     verilog = without_initial_values(verilog)
+    verilog += f"module waves; initial $dumpvars(0, {top}); endmodule\n"
     (directory / "unknown.v").write_text(f"`timescale 1ns/1ps\n{verilog}")
-    command = ["iverilog", "-g2005", "-DPODLINK_RAM_X", "-s", top, "-o", "sim.vvp", "unknown.v"]
-    tools.run(command, directory, name="Icarus Verilog")
+    command = ["iverilog", "-g2005", "-DPODLINK_RAM_X", "-s", top, *["-swaves"] * waves]
+    tools.run([*command, "-o", "sim.vvp", "unknown.v"], directory, name="Icarus Verilog")

@@ -45,7 +45,8 @@ def run_bench(
 
     The bench sees the ports of the exported Verilog, and with ``internals`` every signal under
     ``dut.core`` too. It gets ``parameters`` from :func:`bench_parameters`. ``tests`` is a regular
-    expression that picks tests by name. With ``WAVES=1`` in the environment it writes ``dump.vcd``.
+    expression that picks tests by name. With ``WAVES=1`` in the environment it writes ``dump.vcd``,
+    or under Icarus ``dump.fst``.
 
     A bench spends most of its time in Python, so the model is compiled quickly rather than well,
     unless ``optimize`` is set. It is kept in the cache for as long as its Verilog is unchanged.
@@ -57,10 +58,10 @@ def run_bench(
     """
     directory = directory.absolute()
     directory.mkdir(parents=True, exist_ok=True)
+    waves = os.environ.get("WAVES") == "1"
     if four_state := four_state or os.environ.get("PODLINK_FOUR_STATE") == "1":
-        build_for_icarus(component, _TOP, directory)
+        build_for_icarus(component, _TOP, directory, waves=waves)
     else:
-        waves = os.environ.get("WAVES") == "1"
         runtime = verilator.Runtime(optimize=int(optimize), vpi=True, trace=waves)
         source = component
         if not isinstance(source, Path):
@@ -85,6 +86,7 @@ def run_bench(
             test_filter=tests,
             seed=seed,
             extra_env=environment,
+            waves=four_state and waves,
         )
     except (SystemExit, RuntimeError):
         stopped = True

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from amaranth.hdl import Cat, EnableInserter, Module, Mux, ResetInserter, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -161,7 +161,8 @@ class RetrySender(wiring.Component):
         store = ReplayStore(shape, config.store_beats, config.store_frames)
         ahead = SkidBuffer(shape)
         # Nothing is written during a replay, so stalling the store stalls only its reads.
-        m.submodules.store = EnableInserter(named(m, ahead.i.ready | ~self._replaying))(store)
+        m.submodules.store = store
+        m.d.comb += store.en.eq(ahead.i.ready | ~self._replaying)
         m.submodules.ahead = ResetInserter(~self._replaying)(ahead)
         primed = Signal(ReplayStore.READ_LATENCY - 1)
         m.d.sync += primed.eq(Mux(self._replaying, Cat(1, primed), 0))

@@ -154,7 +154,8 @@ class Framer(wiring.Component):
         """Keeps new payload flits. Returns a replayed beat, in step with ``packed``."""
         assert ReplayStore.READ_LATENCY == Packer.LATENCY
         store = ReplayStore(BEAT_BITS, BEATS * self.replay_flits, self.replay_flits)
-        m.submodules.store = EnableInserter(self.advance)(store)
+        m.submodules.store = store
+        m.d.comb += store.en.eq(self.advance)
         m.d.comb += [
             store.write.en.eq(packed.open),
             store.write.first.eq(packed.index == 0),
