@@ -34,6 +34,7 @@ test: lint ## lint, then run the tests; ARGS go to pytest
 	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not slow" $(ARGS)
 
 bench: dev ## measure the documented figures; ARGS name benchmarks
+	$(PIP) --editable '.[litex]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: setup ## refresh the generated tables in docs/

@@ -35,6 +35,10 @@ GOALS = {
     "sue_port": Goal({"width": 64, "peers": 4}),
     "memory_target": Goal({"width": 64}),
     "traffic_generator": Goal({"width": 64}),
+    "axi_bridge": Goal({"width": 64}, least_mhz=125),
+    "axi_endpoint": Goal({"width": 64, "port.peers": 4}),
+    "port_crossing": Goal({"width": 64}),
+    "rails": Goal({"rails": 2, "width": 64}),
     "ualink_dl": Goal(least_mhz=100, most_luts=20_000),
     "ualink_endpoint": Goal(least_mhz=80),
 }

@@ -1,7 +1,7 @@
 """Fills the generated tables of the manual from the cores themselves: ``make docs``.
 
 A table stands between the lines ``<!-- generated: CORE KIND -->`` and ``<!-- end -->``, where KIND
-is ``parameters``, ``ports`` or ``counters``. Ports are those of the default configuration.
+is ``parameters``, ``ports``, ``counters`` or ``registers``, of the default configuration.
 """
 
 import re
@@ -13,7 +13,7 @@ from typing import Any
 
 from amaranth.hdl import UnusedElaboratable
 
-from podlink_flow import catalogue
+from podlink_flow import catalogue, register_files
 from podlink_flow.ports import member_ports
 
 DOCS = Path(__file__).parent
@@ -37,6 +37,13 @@ def _parameters(core: str) -> str:
 def _counters(core: str) -> str:
     rows = [(f"`{name}`", meaning) for name, meaning in _component(core).COUNTERS.items()]
     return _table(("counter", "counts"), rows)
+
+
+def _registers(core: str) -> str:
+    return "\n".join(
+        f"### Page {n}: `{page.name}`\n\n{_table(register_files.HEADINGS, register_files.rows(page))}"
+        for n, page in enumerate(_component(core).pages)
+    )
 
 
 def _ports(core: str) -> str:
@@ -79,7 +86,12 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in cells)
 
 
-_TABLES = {"parameters": _parameters, "ports": _ports, "counters": _counters}
+_TABLES = {
+    "parameters": _parameters,
+    "ports": _ports,
+    "counters": _counters,
+    "registers": _registers,
+}
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Two LiteX SoCs, whose RISC-V cores exchange data through podlink, under Verilator.
 
-    pip install litex pythondata-cpu-vexriscv
+    pip install '.[litex]'
     python examples/litex/soc.py build/litex
 
 It needs riscv64-unknown-elf-gcc. Both SoCs are one design with one program; a pin gives the id.

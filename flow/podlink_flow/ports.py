@@ -60,8 +60,8 @@ class Pin:
 def pins_of(component: wiring.Component, *, reset_low: bool = False) -> list[Pin]:
     """Every port of ``component``'s export, with its clock and its reset first.
 
-    A core with a second clock has the input ``X_clk``, may have ``X_rst``, and lists in ``CLOCKED_BY``
-    the members that each such clock times.
+    A core with a second clock has the input ``X_clk``, may have ``X_rst``, and lists in
+    ``CLOCKED_BY`` the members that each such clock times.
     """
 
     def styled(name: str) -> str:

@@ -22,7 +22,7 @@ class Pair(Assembly):
         for end, other in ("ab", "ba"):
             core = self.add(end, ends[end])
             for name in shown:
-                self._show(f"{end}_{name}", core, name)
+                show(self, f"{end}_{name}", core, name)
             for kind in {"phy", "ctl"} & {name[:3] for name in own}:
                 source, sink = getattr(core, f"{kind}_o"), getattr(ends[other], f"{kind}_i")
                 self.tie(sink.valid, source.valid)
@@ -32,14 +32,16 @@ class Pair(Assembly):
                     source.p,
                 )
 
-    def _show(self, outer, core, inner):
-        member = core.signature.members[inner]
-        outside, inside = (
-            wiring.Signature({name: member}).flatten(owner)
-            for name, owner in ((outer, self), (inner, core))
-        )
-        for (_, leaf, mine), (_, _, its) in zip(outside, inside, strict=True):
-            self.tie(*((its, mine) if leaf.flow == wiring.In else (mine, its)))
+
+def show(assembly, outer, core, inner):
+    """Ties a port of ``assembly`` to one of its part ``core``."""
+    member = core.signature.members[inner]
+    outside, inside = (
+        wiring.Signature({name: member}).flatten(owner)
+        for name, owner in ((outer, assembly), (inner, core))
+    )
+    for (_, leaf, mine), (_, _, its) in zip(outside, inside, strict=True):
+        assembly.tie(*((its, mine) if leaf.flow == wiring.In else (mine, its)))
 
 
 class Registers:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from podlink_boards.targets import TARGETS
 from podlink_flow import catalogue
@@ -13,7 +14,12 @@ from . import Outcome, add_set_option
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("core", metavar="CORE", help=", ".join(catalogue.CORES))
     add_set_option(parser, "width=64")
-    parser.add_argument("--target", choices=TARGETS, default="ecp5", help="the kind of FPGA")
+    parser.add_argument(
+        "--target",
+        choices=[*TARGETS, "generic"],
+        default="ecp5",
+        help="the kind of FPGA, or generic for gates and RAM bits",
+    )
     parser.add_argument(
         "--seed",
         type=int,
@@ -30,6 +36,8 @@ def execute(args: Namespace) -> Outcome:
     from podlink_boards.synth import median_run, synth_seeds
 
     component = catalogue.build(args.core, dict(args.settings))
+    if args.target == "generic":
+        return _generic(args, component)
     runs = synth_seeds(component, args.target, args.seed or [1], args.output)
     result = median_run(runs)
     lines = [f"{args.core} on {result.part}, seed {result.seed}"]
@@ -41,3 +49,16 @@ def execute(args: Namespace) -> Outcome:
     rates = [{"seed": run.seed, "fmax_mhz": run.fmax_mhz} for run in runs]
     data = {"ok": True, "core": args.core, **asdict(result), "runs": rates}
     return Outcome(data, [*lines, "", "Critical path:", result.critical_path])
+
+
+def _generic(args: Namespace, component: Any) -> Outcome:
+    from podlink_boards.generic import count_gates
+
+    count = count_gates(component, args.output)
+    lines = [
+        f"{args.core} in generic gates",
+        f"  gates       {count.gates:>10,}",
+        f"  flip-flops  {count.flip_flops:>10,}",
+        f"  RAM bits    {count.ram_bits:>10,} in {count.rams} RAMs",
+    ]
+    return Outcome({"ok": True, "core": args.core, **asdict(count)}, lines)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from amaranth.lib import wiring
-from cocotb.handle import LogicArrayObject, LogicObject
+from cocotb.handle import ValueObjectBase
 from cocotb.triggers import Timer
 
 from podlink_flow import rams, tools
@@ -14,6 +14,7 @@ from podlink_flow.errors import RunError
 from podlink_flow.export import to_verilog
 
 _INITIAL_VALUE = re.compile(r"(?m)^(  reg .*?) = [^;]*;$")
+_PORT = re.compile(r"[a-z0-9]+(_[a-z0-9]+)*")  # as no inner wire of a top module is named
 _INITIAL_BLOCK = re.compile(r"(?ms)^  initial begin.*?^  end\n")
 
 
@@ -25,10 +26,10 @@ def without_initial_values(verilog: str) -> str:
 async def power_up(dut: Any) -> None:
     """Drives the inputs that a bench has left floating, and raises every reset."""
     await Timer(1, "ps")
-    for pin in dut:
+    for pin in (each for each in dut if _PORT.fullmatch(each._name)):
         if pin._name.endswith("rst"):
             pin.value = 1
-        elif isinstance(pin, LogicObject | LogicArrayObject) and "Z" in str(pin.value):
+        elif isinstance(pin, ValueObjectBase) and "Z" in str(pin.value):
             pin.value = 0
     await Timer(1, "ps")
 

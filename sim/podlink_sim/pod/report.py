@@ -55,9 +55,10 @@ def _wrap(text: str, first: str = "", rest: str = "") -> str:
 
 def _pod(scenario: Scenario) -> str:
     pod, link = scenario.pod, scenario.link
+    rails = f"{pod.rails} rails, with " * (pod.rails > 1)
     return (
         f"{pod.xpus} XPUs over {pod.fabric}, {scenario.width} bits at {pod.clock_mhz:.10g} MHz; "
-        f"links of {link.gbps:.10g} Gb/s and {link.delay_ns:.10g} ns"
+        f"{rails}links of {link.gbps:.10g} Gb/s and {link.delay_ns:.10g} ns"
     )
 
 
@@ -93,7 +94,8 @@ def _outage(scenario: Scenario) -> str:
     if keys.xpu is None:
         return ""
     end = "on" if keys.up_ns is None else f"to {keys.up_ns:.10g} ns"
-    return f"the link of XPU {keys.xpu} is down from {keys.down_ns:.10g} ns {end}"
+    rail = f" on rail {keys.rail}" * (scenario.pod.rails > 1)
+    return f"the link of XPU {keys.xpu}{rail} is down from {keys.down_ns:.10g} ns {end}"
 
 
 def _transactions(result: Result) -> str:
