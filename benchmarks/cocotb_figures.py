@@ -13,7 +13,7 @@ from podlink_sim.cocotb import run_bench
 from .figures import Figure
 
 _RESULTS = "figures.jsonl"
-_QUIET = {"COCOTB_LOG_LEVEL": "WARNING", "GPI_LOG_LEVEL": "WARNING"}
+_QUIET = {"COCOTB_LOG_LEVEL": "WARNING", "GPI_LOG_LEVEL": "WARNING", "PYTHONWARNINGS": "ignore"}
 
 
 def figures_of(component: Any, module: str, **options: Any) -> Iterator[Figure]:

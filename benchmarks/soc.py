@@ -59,8 +59,8 @@ async def _timed(what: str, accesses: Any) -> None:
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 async def bare_goodput(dut: Any) -> None:
     dut.b_xpu.value = 1
-    cpu = Initiator(dut, "a_s_req", "a_m_rsp")
-    Target(dut, Response.to, "b_m_req", "b_s_rsp")
+    cpu = Initiator(dut, "s_a_req", "m_a_rsp")
+    Target(dut, Response.to, "m_b_req", "s_b_rsp")
     await start(dut)
     await cpu.transact(Request(op=Op.READ, peer=1, address=0, size=8))
     for op, data in ((Op.WRITE, bytes(256)), (Op.READ, b"")):

@@ -41,7 +41,8 @@ def _counters(core: str) -> str:
 
 def _registers(core: str) -> str:
     return "\n".join(
-        f"### Page {n}: `{page.name}`\n\n{_table(register_files.HEADINGS, register_files.rows(page))}"
+        f"### Page {n}: `{page.name}`\n\n"
+        + _table(register_files.HEADINGS, register_files.rows(page))
         for n, page in enumerate(_component(core).pages)
     )
 

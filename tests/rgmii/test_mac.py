@@ -11,13 +11,15 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from cocotb.clock import Clock
 from cocotb.simtime import convert
-from cocotb.triggers import FallingEdge, Timer
+from cocotb.triggers import ClockCycles, FallingEdge, Timer
 from cocotbext.eth import GmiiFrame, RgmiiPhy
 
 from podlink.ethernet.rgmii import RgmiiMac, RgmiiMacConfig
 from podlink.lib.counters import counter_layout
 from podlink.lib.stream import forward, packets
 from podlink_sim.cocotb import Packet, PacketSink, PacketSource, bench_parameters, reset, run_bench
+from podlink_sim.cocotb.four_state import power_up
+from podlink_sim.cocotb.runner import POWER_UP_CYCLES
 from podlink_sim.codecs import append_fcs
 
 PREAMBLE = bytes.fromhex("55555555555555d5")
@@ -67,10 +69,11 @@ class Bench:
     def __init__(self, dut):
         self.dut, self.lanes = dut, bench_parameters().width // 8
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
-        self.source, self.sink = PacketSource(dut, "s_axis"), PacketSink(dut, "m_axis")
+        self.source = PacketSource(dut, "s_axis")
 
     async def start(self, period_ns=20):
         dut = self.dut
+        await power_up(dut)
         self.clock = Clock(dut.clk, period_ns, "ns", impl="gpi")
         self.clock.start()
         Clock(dut.tx_clk, 8, "ns", impl="gpi").start()
@@ -78,6 +81,8 @@ class Bench:
         Clock(dut.gtx_clk, 8, "ns", impl="gpi").start()
         await Timer(1300, "ps")
         self.phy = RgmiiPhy(dut.txd, dut.tx_ctl, dut.gtx_clk, dut.rxd, dut.rx_ctl, dut.rx_clk)
+        await ClockCycles(dut.clk, POWER_UP_CYCLES)
+        self.sink = PacketSink(dut, "m_axis")
         await reset(dut)
         await Timer(30 * period_ns, "ns")
         self.phy.tx.clear()

@@ -136,6 +136,7 @@ class MemoryTarget(wiring.Component):
         with m.If(room):
             m.d.sync += [
                 out.i.valid.eq(answering),
+                answer.eq(0),
                 answer.last.eq(~more),
                 answer.peer.eq(request.peer),
                 answer.tag.eq(request.tag),

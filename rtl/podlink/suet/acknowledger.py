@@ -209,6 +209,7 @@ class Acknowledger(wiring.Component):
         ]
         m.d.sync += [
             queued.eq(0),
+            control.eq(0),
             control.answer.eq(Mux(has_news, Answer.RESPONSES, Answer.BARE_ACK)),
             control.psn.eq(packet.psn),
             control.lag.eq(new.lag),

@@ -162,6 +162,7 @@ class Unpacker(wiring.Component):
         is_found = Signal(2)  # one and two cycles ago
         with m.If(go):
             m.d.sync += [
+                found.eq(0),
                 found.index.eq(seen),
                 found.ends_packet.eq(~step.more),
                 found.word.eq(data_at),

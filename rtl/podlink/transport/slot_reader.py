@@ -62,6 +62,7 @@ class SlotReader(wiring.Component):
             m.d.sync += [
                 self.o.valid.eq(self.i.valid),
                 midway.eq(self.i.valid & ~at_most(first_end, lanes)),
+                beat.eq(0),
                 beat.place.eq(place),
                 beat.control.eq(command.control),
                 beat.size.eq(command.size),

@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from cocotb.simtime import get_sim_time
@@ -80,13 +81,28 @@ class Handshake:
             if not self.valid.value:
                 assert offered is None, f"{self.name}: valid fell before the beat was taken"
                 continue
-            beat = {name: int(pin.value) for name, pin in self.pins.items()}
+            beat = self._sample()
             if offered not in (None, beat):
                 changed = [name for name in beat if offered and beat[name] != offered[name]]
                 raise AssertionError(f"{self.name}: {changed} changed before the beat was taken")
             if self.ready is None or self.ready.value:
                 return beat
             offered = beat
+
+    def _sample(self) -> Beat:
+        """The beat on offer. Only the lanes that ``tkeep`` or ``tstrb`` leaves out may be X."""
+        values = {name: pin.value for name, pin in self.pins.items()}
+        with suppress(ValueError):
+            return {name: int(value) for name, value in values.items()}
+        bits = {name: str(value) for name, value in values.items()}
+        if lanes := bits.get("tkeep") or bits.get("tstrb"):
+            data = enumerate(bits["tdata"])
+            bits["tdata"] = "".join(
+                "0" if lanes[n // 8] == "0" and b == "X" else b for n, b in data
+            )
+        unknown = {name: text for name, text in bits.items() if text.strip("01")}
+        assert not unknown, f"{self.name} offers {unknown} in {bits}"
+        return {name: int(text, 2) for name, text in bits.items()}
 
     def _drive(self, values: Beat) -> None:
         for name, value in values.items():

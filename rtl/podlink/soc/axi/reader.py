@@ -175,6 +175,7 @@ class Reader(wiring.Component):
         with m.If(room):
             m.d.sync += [
                 out.i.valid.eq(fire(beats)),
+                shown.eq(0),
                 shown.id.eq(burst.id),
                 shown.resp.eq(resp),
                 shown.last.eq(beat.last),

@@ -133,6 +133,7 @@ class Writer(wiring.Component):
         with m.If(free):
             m.d.sync += [
                 out.valid.eq(take.ready),
+                head.eq(0),
                 head.op.eq(op),
                 head.peer.eq(piece.to.peer),
                 head.tag.eq(Cat(Mux(fetches, claim.ticket, take.p), op)),

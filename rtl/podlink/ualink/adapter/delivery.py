@@ -87,6 +87,7 @@ class Delivery(wiring.Component):
             m.d.sync += [
                 reading.eq(verdicts.o.valid),
                 shows_data.eq(verdict.ticket.has_data & (verdict.status == Status.OK)),
+                read.eq(0),
                 read.last.eq(last),
                 read.status.eq(verdict.status),
                 *(read[name].eq(verdict.ticket[name]) for name in ("peer", "tag", "has_data")),

@@ -170,6 +170,7 @@ class Dispatcher(wiring.Component):
         span = (header.address[2:6] + header.length)[4:6]
         status = Mux(is_message & (header.metadata == NO_OP), Status.OK, Status.UNSUPPORTED)
         m.d.sync += [
+            refusal.eq(0),
             refusal.status.eq(Mux(ours, status, Status.BAD_ADDRESS)),
             refusal.ticket.span.eq(Mux(header.command == commands.READ, span, 0)),
             refusal.ticket.has_data.eq(

@@ -198,4 +198,5 @@ class Ledger(wiring.Component):
         """A slot opens a cycle after its entry is written: a reader looks here a cycle later."""
         opens, opening = Signal(), Signal(self.config.slot_bits, reset_less=True)
         m.d.sync += [opens.eq(self.opened.valid), opening.eq(self.opened.p.slot)]
-        m.d.sync += self.open_slots.eq(self.open_slots & ~(closes << closing) | opens << opening)
+        closed, opened = Mux(closes, 1 << closing, 0), Mux(opens, 1 << opening, 0)
+        m.d.sync += self.open_slots.eq(self.open_slots & ~closed | opened)

@@ -109,7 +109,8 @@ class Inbox(wiring.Component):
         reader = Reader(m, self, fields, account.covered)
 
         shown = view(self.o.payload.shape(), reset_less=True)
-        members = {"data": reader.beat.data, "poison": reader.beat.poison & reader.field.cargo.data}
+        has_data = reader.field.cargo.data  # without, the reader shows whatever its RAM holds
+        members = {name: Mux(has_data, reader.beat[name], 0) for name in ("data", "poison")}
         members |= self._expand(m, reader, account.covered)
         with m.If(reader.advance):
             m.d.sync += [

@@ -65,11 +65,12 @@ class BurstQueue(wiring.Component):
         split = self.layout["last"].offset  # the body is all that comes before it
         body_in, body_out = self.beat.as_value()[:split], o.payload.as_value()[:split]
 
-        has_body = Signal()
+        has_body, body = Signal(), Signal(split)
         next_header = ~self.hold & (~o.valid | o.ready & o.p.last)
         next_body = ~self.hold & ~stalled(o) & (~has_body | o.valid & has_data(header))
         self._lane(m, "headers", self.push_header, self.beat.header, next_header, o.valid, header)
-        self._lane(m, "bodies", self.push_body, body_in, next_body, has_body, body_out)
+        self._lane(m, "bodies", self.push_body, body_in, next_body, has_body, body)
+        m.d.comb += body_out.eq(Mux(has_data(header), body, 0))
 
         index = Signal(range(MAX_BEATS))
         m.d.comb += o.p.last.eq(index == span(header))
