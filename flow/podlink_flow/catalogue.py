@@ -118,6 +118,8 @@ CORES = {
         "podlink.sue", "SueStreamPort", "SUE endpoint, engine and link, joined"
     ),
     "sue_port": Core("podlink.sue", "SuePort", "The transaction port over SUE or SUE Lite"),
+    "rdma_engine": Core("podlink.rdma", "RdmaEngine", "RDMA writes, as RoCEv2 packets"),
+    "rdma_port": Core("podlink.rdma", "RdmaPort", "RDMA engine, UDP engine and link, joined"),
     "axi_endpoint": _AroundPort(
         "podlink.soc", "AxiEndpoint", "AXI4, registers and any fabric's port"
     ),

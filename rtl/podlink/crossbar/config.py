@@ -10,11 +10,12 @@ from podlink.lib.config import check_power_of_two, check_range
 from podlink.lib.stream import beat_layout, packets
 
 LEVEL_BITS = 16
+MAX_PORTS = 72
 
 
 @dataclass(frozen=True, kw_only=True)
 class CrossbarConfig:
-    ports: int = 4  # inputs, and as many outputs; 2 to 16
+    ports: int = 4  # inputs, and as many outputs; 2 to 72
     width: int = 64  # bits per beat; a power of two from 8 to 512
     buffer_beats: int = 512  # buffer per input and class; 2 to 32,768, and 5 for full rate
     classes: int = 1  # traffic classes; 1 to 4
@@ -23,7 +24,7 @@ class CrossbarConfig:
     sideband_bits: int = 0  # carried beside every beat, as for a header; 0 to 512
 
     def __post_init__(self) -> None:
-        check_range(self, "ports", 2, 16)
+        check_range(self, "ports", 2, MAX_PORTS)
         check_power_of_two(self, "width", 8, 512)
         check_range(self, "buffer_beats", 2, 32768)
         check_range(self, "classes", 1, 4)

@@ -78,11 +78,13 @@ class Ingress(wiring.Component):
         """Pushes each beat on the queue that its packet's first beat named."""
         config, beat = self.config, self.i.p
         cls = beat.cls if config.classes > 1 else 0
-        named = Cat(
+        named = Signal(config.flows)
+        hits = (
             (beat.dest == n) & (cls == c)
             for c in range(config.classes)
             for n in range(config.ports)
         )
+        m.d.comb += named.eq(Cat(hits))
         first = first_beat(m, self.i)
         queue = Signal(config.flows)
         kept = Signal(config.flows, reset_less=True)

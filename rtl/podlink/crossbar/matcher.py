@@ -7,7 +7,8 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from podlink.lib.arbiter import LateRoundRobin
+from podlink.lib.arbiter import LateRoundRobin, late_round_robins
+from podlink.lib.bits import named
 
 from .config import CrossbarConfig
 from .vectors import blend, by_class, union
@@ -116,12 +117,9 @@ class Matcher(wiring.Component):
         ports, classes = self.config.ports, self.config.classes
         if classes == 1:
             return Const(2**ports - 1, ports), Const(0, ports)
-        requests, due = Signal(len(asking)), Signal(len(asking))
-        m.d.comb += requests.eq(asking)
-        for output in range(ports):
-            queues = slice(output, None, ports)
-            winner = self._in_turn(m, f"class{n}_{output}", requests[queues], served[queues])
-            m.d.comb += due[queues].eq(winner)
+        requests = named(m, asking, f"asking{n}")
+        winners = late_round_robins(m, by_class(requests, ports), by_class(served, ports))
+        due = named(m, Cat(winners), f"due{n}")
         higher = union(requests >> ports * gap for gap in range(1, classes))
         return due, self._ports_of(due & higher)
 
@@ -150,5 +148,7 @@ class Matcher(wiring.Component):
         ports, width = self.config.ports, len(vectors[0])
         rows = self._per_port("row", width)  # or Amaranth walks each expression once for every bit
         m.d.comb += [row.eq(vector) for row, vector in zip(rows, vectors, strict=True)]
-        starts = range(0, width, ports)
-        return [Cat(row[start + n] for start in starts for row in rows) for n in range(ports)]
+        starts, columns = range(0, width, ports), self._per_port("column", width)
+        for n, column in enumerate(columns):
+            m.d.comb += column.eq(Cat(row[start + n] for start in starts for row in rows))
+        return list(columns)

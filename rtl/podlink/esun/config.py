@@ -18,7 +18,7 @@ MAX_TABLE_ENTRIES = 16384
 
 @dataclass(frozen=True, kw_only=True)
 class SwitchConfig:
-    ports: int = 4  # 2 to 16
+    ports: int = 4  # 2 to 72
     width: int = 512  # bits per beat: 64, 128, 256 or 512
     classes: int = 2  # traffic classes, each with buffers of its own; 1 to 4
     table_entries: int = 256  # rows of the route table; a power of two from 16 to 16,384

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from podlink.ethernet.classes import CLASS_MAP, class_of
 from podlink.ethernet.format import FCS, MAC_CONTROL_ETHERTYPE
-from podlink.lib.bits import encode_one_hot, index_bits, reverse_bytes, view
+from podlink.lib.bits import encode_one_hot, index_bits, named, reverse_bytes, view
 from podlink.lib.crc_math import data_matrix, extend, multiply
 from podlink.lib.ram import Ram
 from podlink.lib.stage import stage
@@ -54,14 +54,14 @@ def flow_hash(m: Module, network: Encapsulation, header: Any, is_ours: Value) ->
     return (register[::-1] ^ extend(FCS, 0, bytes(size)))[:HASH_BITS]
 
 
-def nth_set_bit(mask: Value, n: Value) -> Value:
+def nth_set_bit(m: Module, mask: Value, n: Value) -> Value:
     """The index of the set bit that has ``n`` set bits below it."""
     below: Value = Const(0, 1)
     chosen = []
     for index in range(len(mask)):
         chosen.append(mask[index] & (below == n))
-        below = (below + mask[index])[: (index + 1).bit_length()]
-    return encode_one_hot(Cat(chosen))
+        below = named(m, (below + mask[index])[: (index + 1).bit_length()], "below")
+    return encode_one_hot(named(m, Cat(chosen), "chosen"))
 
 
 class Lookup(wiring.Component):
@@ -134,7 +134,7 @@ class Lookup(wiring.Component):
         )
         m.d.comb += [
             self.o.valid.eq(chosen.valid),
-            self.o.p.dest.eq(nth_set_bit(chosen.ports, chosen.member)),
+            self.o.p.dest.eq(nth_set_bit(m, chosen.ports, chosen.member)),
             self.o.p.cls.eq(chosen.cls),
             self.o.p.drops.eq(chosen.drops),
         ]

@@ -1,15 +1,22 @@
 """Round-robin arbitration."""
 
+from collections.abc import Sequence
+from functools import reduce
 from itertools import combinations
+from operator import or_
+from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from .bits import encode_one_hot, index_bits
+from .bits import encode_one_hot, index_bits, named
 
 MOST_PAIRWISE = 8
 """A flip-flop for each pair of requests is fastest. Past this many requests it costs too much."""
+
+MOST_SIDE_BY_SIDE = 16
+"""Up to so many requests, each is compared with all its rivals at once. That grows as a square."""
 
 
 def first_after(requests: Value, previous: Value) -> Value:
@@ -19,6 +26,10 @@ def first_after(requests: Value, previous: Value) -> Value:
     """
     width, beaten = len(requests), []
     preferred = (Const(-2, signed(width + 1)) << previous)[:width]
+    if width > MOST_SIDE_BY_SIDE:
+        ahead = requests & preferred
+        running = Mux(ahead.any(), ahead, requests)
+        return running & (-running)[:width]
     for n in range(width):
         lower = Const((1 << n) - 1, width)
         rivals = Mux(preferred[n], preferred & lower, preferred | lower)
@@ -93,3 +104,16 @@ class LateRoundRobin(wiring.Component):
             rivals[low].append(self.requests[high] & higher_wins[pair])
             rivals[high].append(self.requests[low] & ~higher_wins[pair])
         return Cat(self.requests[n] & ~Cat(rivals[n]).any() for n in range(self.count))
+
+
+def late_round_robins(m: Module, requests: Sequence[Value], served: Sequence[Value]) -> list[Value]:
+    """Many of :class:`LateRoundRobin`: bit k of each vector, and of each grant, is the k-th's."""
+    any_served = reduce(or_, served)
+    beaten: list[Any] = [0] * len(requests)
+    for low, high in combinations(range(len(requests)), 2):
+        kept = Signal(len(any_served))
+        higher_wins = named(m, reduce(or_, served[low:high]) | ~any_served & kept, "higher_wins")
+        m.d.sync += kept.eq(higher_wins)
+        beaten[low] |= requests[high] & higher_wins
+        beaten[high] |= requests[low] & ~higher_wins
+    return [own & ~rivals for own, rivals in zip(requests, beaten, strict=True)]

@@ -150,7 +150,6 @@ class PacketStore(wiring.Component):
         end = Mux(beat.last, beat.end[: self.lane_bits + 1], lanes)
         flip = named(m, mirror(beat.log_element))
         switches = steering(lanes, lambda lane: (lane ^ flip) + beat.turn)
-        difference = named(m, odd.data ^ even.data)
         with m.If(advance):
             m.d.sync += [
                 is_reading.eq(valid),
@@ -160,7 +159,7 @@ class PacketStore(wiring.Component):
                 reading.last.eq(beat.last),
                 reading.carry.eq(beat.carry),
                 self.o.valid.eq(is_reading),
-                word.eq(even.data ^ mask_bytes(difference, from_odd)),
+                word.eq(mask_bytes(even.data, ~from_odd) | mask_bytes(odd.data, from_odd)),
                 read.eq(reading),
             ]
         m.d.comb += [

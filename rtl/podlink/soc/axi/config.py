@@ -6,8 +6,8 @@ from amaranth.utils import exact_log2
 
 from ...lib.config import WIDTHS, check_choice, check_power_of_two, check_range
 from ...memory.port import ADDRESS_BITS, BLOCK_BYTES
+from ...memory.tickets import MOST_SLOTS
 
-MOST_SLOTS = 256
 BLOCK_BITS = exact_log2(BLOCK_BYTES)
 
 

@@ -12,10 +12,10 @@ from ...lib.ram import Ram
 from ...lib.relay import relay
 from ...lib.stream import SkidBuffer, Stream, channel, fire, forward, stalled
 from ...memory.port import Op, request_layout, response_layout
+from ...memory.tickets import TICKET_BITS, Tickets
 from .config import BLOCK_BITS, AxiBridgeConfig
 from .decoder import DESTINATION, burst_layout, path_layout
 from .signals import PAGE_BITS, Resp, axi4, resp_of
-from .tickets import TICKET_BITS, Tickets
 from .walker import after, walk
 
 

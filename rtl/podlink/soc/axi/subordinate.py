@@ -12,11 +12,11 @@ from ...lib.merge import merge
 from ...lib.ram import Ram
 from ...lib.stream import SkidBuffer, Stream, fire, forward
 from ...memory.port import Op, Status, request_layout, transaction_port
+from ...memory.tickets import TAG, TICKET_BITS
 from .config import AxiBridgeConfig
 from .decoder import decode, window_layout, window_masks
 from .reader import Reader
 from .signals import Resp, axi4, resp_of
-from .tickets import TAG, TICKET_BITS
 from .writer import Writer
 
 

@@ -10,12 +10,12 @@ from ...lib.bits import mask_bytes, named, view
 from ...lib.fifo import Fifo
 from ...lib.stream import Stream, fire, forward
 from ...memory.port import AtomicOp, Op, request_layout
+from ...memory.tickets import Tickets
 from .atop import other_half
 from .config import BLOCK_BITS, AxiBridgeConfig
 from .decoder import ATOMIC, DESTINATION, burst_layout
 from .reader import claim_signature
 from .signals import PAGE_BITS, Resp, axi4, post
-from .tickets import Tickets
 from .walker import walk
 
 

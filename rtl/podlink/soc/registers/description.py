@@ -39,6 +39,7 @@ INPUTS = {
     "partition": Place(0x110, "Packets of any other partition are dropped"),
     "deadline": Place(0x114, "Cycles that a whole transaction may take; 0 for the default"),
     "request_timeout": Place(0x118, "Cycles that a whole transaction may take; 0 for the default"),
+    "paths_off": Place(0x11C, "A bit for each path that is not to be used"),
     "pfc": Place(0x120, "When to pause the far end, and how long a quantum lasts"),
     "retry_limits": Place(0x140, "The timers of link retry; 0 for the defaults"),
     "class_map": Place(0x180, "What to XOR this class of service with to find its class"),
@@ -61,6 +62,7 @@ INPUTS = {
     "uart_i": Place(0x680, "A word for the far end's UART"),
     "windows": Place(0x100, "A range of `s_axi` that leads to a peer"),
     "rules": Place(0x500, "A range of `m_axi` that peers may use"),
+    "regions": Place(0xC00, "A range of memory that a key lets a peer write"),
 }
 OUTPUTS = {
     "up": Place(0x400, "The port carries traffic"),

@@ -41,7 +41,7 @@ def describe(core: Any, name: str, *, soft_reset: bool = True) -> list[Page]:
 
 
 def _words(name: str, value: Any, offset: int) -> Iterator[tuple[str, int, Value]]:
-    """The name, offset and bits of a register for each field, or two for a wide one."""
+    """The name, offset and bits of a register for each field, or several for a wide one."""
     layout = data.Layout.cast(value.shape()) if isinstance(value, data.View) else None
     if isinstance(layout, data.ArrayLayout):
         stride = WORD_BYTES << ceil_log2(len(list(_words(name, value[0], 0))))
@@ -53,8 +53,9 @@ def _words(name: str, value: Any, offset: int) -> Iterator[tuple[str, int, Value
                 offset = word[1] + WORD_BYTES
                 yield word
     elif len(bits := Value.cast(value)) > WORD_BITS:
-        yield f"{name}_lo", offset, bits[:WORD_BITS]
-        yield f"{name}_hi", offset + WORD_BYTES, bits[WORD_BITS:]
+        for n in range(-(-len(bits) // WORD_BITS)):
+            part = bits[n * WORD_BITS :][:WORD_BITS]
+            yield f"{name}_{('lo', 'hi', 'top')[n]}", offset + n * WORD_BYTES, part
     elif len(bits):
         yield name, offset, bits
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from amaranth.hdl import Shape
 
 from ...crossbar import CrossbarConfig
+from ...crossbar.config import MAX_PORTS
 from ...lib.bits import index_bits
 from ...lib.config import check_power_of_two, check_range
 from ..dl.config import UalinkDlConfig
@@ -15,12 +16,12 @@ from ..upli.signals import ID_BITS
 
 @dataclass(frozen=True, kw_only=True)
 class FabricConfig:
-    ports: int = 4  # each faces one accelerator; 2 to 16
+    ports: int = 4  # each faces one accelerator; 2 to 72
     table_entries: int = 1024  # ids from this up are denied; a power of two from 16 to 1,024
     buffer_beats: int = 512  # crossbar buffer per input, for requests and again for responses
 
     def __post_init__(self) -> None:
-        check_range(self, "ports", 2, 16)
+        check_range(self, "ports", 2, MAX_PORTS)
         check_power_of_two(self, "table_entries", 16, 1 << ID_BITS)
         check_range(self, "buffer_beats", 2, 32768)
 

@@ -24,7 +24,7 @@ class BurstQueue(wiring.Component):
     which is high unless driven; ``discard`` takes it back. Both include their own cycle's push.
 
     There is no ready: ``room`` says that a whole packet may start, and the levels serve a credit
-    loop. ``o.payload`` does not change in a cycle with ``hold``.
+    loop. A beat without data has zeros for a body.
 
     It is too wide for the bypass of a ``Fifo``: the RAMs' own output registers drive ``o``.
 
@@ -36,7 +36,6 @@ class BurstQueue(wiring.Component):
     push_body: Signal
     commit: Signal
     discard: Signal
-    hold: Signal
     room: Signal
     headers: Signal
     bodies: Signal
@@ -51,7 +50,6 @@ class BurstQueue(wiring.Component):
                 "push_body": In(1),
                 "commit": In(1, init=1),
                 "discard": In(1),
-                "hold": In(1),
                 "room": Out(1),
                 "headers": Out(range(depth + 1)),
                 "bodies": Out(range(depth + 1)),
@@ -66,8 +64,8 @@ class BurstQueue(wiring.Component):
         body_in, body_out = self.beat.as_value()[:split], o.payload.as_value()[:split]
 
         has_body, body = Signal(), Signal(split)
-        next_header = ~self.hold & (~o.valid | o.ready & o.p.last)
-        next_body = ~self.hold & ~stalled(o) & (~has_body | o.valid & has_data(header))
+        next_header = ~o.valid | o.ready & o.p.last
+        next_body = ~stalled(o) & (~has_body | o.valid & has_data(header))
         self._lane(m, "headers", self.push_header, self.beat.header, next_header, o.valid, header)
         self._lane(m, "bodies", self.push_body, body_in, next_body, has_body, body)
         m.d.comb += body_out.eq(Mux(has_data(header), body, 0))

@@ -231,7 +231,6 @@ class ResponseReceiver(wiring.Component):
         return queue.o
 
     def _merge(self, m: Module, reads: BurstQueue, writes: Stream, o: Stream) -> None:
-        """A write response shows the read queue's data, which must then hold still."""
         prefers_write = Signal()
         is_write = Signal()
         m.d.comb += [
@@ -239,11 +238,10 @@ class ResponseReceiver(wiring.Component):
             o.valid.eq(writes.valid | reads.o.valid),
             o.payload.eq(reads.o.payload),
             reads.o.ready.eq(o.ready & ~is_write),
-            reads.hold.eq(is_write & ~o.ready),
             writes.ready.eq(o.ready & is_write),
         ]
         with m.If(is_write):
-            m.d.comb += [o.p.header.eq(writes.payload), o.p.last.eq(1), o.p.poison.eq(0)]
+            m.d.comb += [o.payload.eq(0), o.p.header.eq(writes.payload), o.p.last.eq(1)]
         with m.If(o.valid):
             ended = ~stalled(o) & o.p.last
             m.d.sync += prefers_write.eq(is_write ^ ended)

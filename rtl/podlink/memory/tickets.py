@@ -7,11 +7,12 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ...lib.levels import at_least, step
-from ...lib.stream import SkidBuffer, Stream, fire, forward
-from ...lib.table import Table
-from ...memory.port import Op
-from .config import MOST_SLOTS
+from ..lib.levels import at_least, step
+from ..lib.stream import SkidBuffer, Stream, fire, forward
+from ..lib.table import Table
+from .port import Op
+
+MOST_SLOTS = 256
 
 TICKET_BITS = exact_log2(MOST_SLOTS) + 1
 """A slot's number, and above it a bit that changes each time the slots have been gone through."""
@@ -31,10 +32,10 @@ class Tickets(wiring.Component):
     oldest: Stream
     idle: Signal
 
-    def __init__(self, slots: int) -> None:
-        self.slots = slots
-        finished = data.StructLayout({"ticket": TICKET_BITS, "resp": 2})
-        self.result = data.StructLayout({"slot": range(slots), "resp": 2})
+    def __init__(self, slots: int, resp: Any = 2) -> None:
+        self.slots, self.resp = slots, resp
+        finished = data.StructLayout({"ticket": TICKET_BITS, "resp": self.resp})
+        self.result = data.StructLayout({"slot": range(slots), "resp": self.resp})
         super().__init__(
             {
                 "take": Out(stream.Signature(TICKET_BITS)),
@@ -46,7 +47,7 @@ class Tickets(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        row = data.StructLayout({"lap": 1, "resp": 2})
+        row = data.StructLayout({"lap": 1, "resp": self.resp})
         m.submodules.board = board = Table(row, self.slots)
         m.submodules.out = out = SkidBuffer(self.result)
         forward(m, out.o, self.oldest)
