@@ -2,6 +2,7 @@
 
 import random
 import struct
+from itertools import pairwise
 
 import cocotb
 from cocotb.queue import Queue
@@ -69,6 +70,11 @@ def sack(peer, cack, bits=0, base=1):
     return frame(peer, XPU, SACK, cack, body)
 
 
+def pieces(address, size):
+    cuts = sorted({address, address + size, *range(address + -address % 256, address + size, 256)})
+    return [(start, end - start) for start, end in pairwise(cuts)]
+
+
 class Sent:
     """A frame from the engine. Scapy must make the same bytes of its fields."""
 
@@ -123,6 +129,13 @@ class Bench:
     def set_region(self, n, **fields):
         for name in "key", "first", "last", "peer", "any_peer", "open":
             getattr(self.dut, f"regions_{n}_{name}").value = fields.get(name, 0)
+
+    def store(self, address, data):
+        for at, size in pieces(address, len(data)):
+            self.memory.write(at, data[at - address :][:size])
+
+    def load(self, address, size):
+        return b"".join(self.memory.read(*piece) for piece in pieces(address, size))
 
     def _later(self, request):
         async def answer():

@@ -29,7 +29,7 @@ from .bench import (
     write,
 )
 
-test = cocotb.test(timeout_time=200, timeout_unit="us")
+bench_test = cocotb.test(timeout_time=200, timeout_unit="us")
 AT, LAST_PSN = OPEN[0], 2**24 - 1
 SMALL = {"mtu": 512, "request_slots": 16, "memory_slots": 8, "buffer_bytes": 4096, "immediates": 2}
 
@@ -60,7 +60,7 @@ async def mirror(bench, loss):
             cocotb.start_soon(deliver(data))
 
 
-@test
+@bench_test
 @cocotb.parametrize((("stall", "loss"), [(0, 0), (0.3, 0.08)]))
 async def random_transfers_arrive_once_and_complete_in_order(dut, stall, loss):
     bench = await Bench.started(dut, stall, timeout=1500)
@@ -79,11 +79,11 @@ async def random_transfers_arrive_once_and_complete_in_order(dut, stall, loss):
         for n in range(60)
     ]
     for each in transfers:
-        bench.memory.write(each["local_address"] & ~0xFFF, random.randbytes(4096))
+        bench.store(each["local_address"] & ~0xFFF, random.randbytes(4096))
 
     def has_landed(each):
-        data = bench.memory.read(each["local_address"], each["length"])
-        return bench.memory.read(each["remote_address"] - 1, len(data) + 2) == b"\0" + data + b"\0"
+        data = bench.load(each["local_address"], each["length"])
+        return bench.load(each["remote_address"] - 1, len(data) + 2) == b"\0" + data + b"\0"
 
     async def take_immediates(peer_s):
         while any(peer_s.values()):
@@ -109,11 +109,11 @@ async def random_transfers_arrive_once_and_complete_in_order(dut, stall, loss):
     assert (timeouts > 0, out_of_order > 0) == (loss > 0, True)
 
 
-@test
+@bench_test
 async def packets_carry_their_own_address_and_take_the_paths_in_turn(dut):
     bench = await Bench.started(dut)
     dut.paths_off.value = 0xFFF2
-    bench.memory.write(7, data := random.randbytes(1601))
+    bench.store(7, data := random.randbytes(1601))
     transfer = {"local_address": 7, "remote_address": AT + 500, "length": len(data)}
     await bench.post(transfer | {"immediate": 0xDEADBEEF, "has_immediate": 1})
     sent = [await bench.sent() for _ in range(5)]
@@ -131,7 +131,7 @@ async def packets_carry_their_own_address_and_take_the_paths_in_turn(dut):
     assert (bench.statuses(), bench.counts("stale_replies")) == ([Status.OK], [2])
 
 
-@test
+@bench_test
 async def only_what_is_missing_is_sent_again(dut):
     bench = await Bench.started(dut, timeout=800)
     await bench.post(*[{"length": 8}] * 5)
@@ -144,7 +144,7 @@ async def only_what_is_missing_is_sent_again(dut):
     assert bench.statuses() == [Status.OK] * 5
 
 
-@test
+@bench_test
 async def a_silent_peer_fails_after_its_retries_and_can_be_opened_anew(dut):
     bench = await Bench.started(dut, timeout=200, retries=2)
     await bench.post({"length": 8}, {"length": 8, "peer": 6})
@@ -158,7 +158,7 @@ async def a_silent_peer_fails_after_its_retries_and_can_be_opened_anew(dut):
     assert (await bench.sent()).psn == 77
 
 
-@test
+@bench_test
 async def a_failure_names_its_transfer_and_flushes_the_rest(dut):
     bench = await Bench.started(dut)
     await bench.post(*[{"length": 600}] * 3)
@@ -171,7 +171,7 @@ async def a_failure_names_its_transfer_and_flushes_the_rest(dut):
     assert bench.statuses() == [Status.BAD_ADDRESS]
 
 
-@test
+@bench_test
 async def immediates_wait_for_the_gap_and_a_duplicate_is_not_written(dut):
     bench = await Bench.started(dut)
     early = [write(1, psn, AT + psn, b"x", immediate=psn, port=0xC005) for psn in (2, 1, 3)]
@@ -186,23 +186,23 @@ async def immediates_wait_for_the_gap_and_a_duplicate_is_not_written(dut):
         0xC005,
     )
     assert (sacks[4].sack, nack.psn, nack.body[2]) == ((LAST_PSN, [100]), 128, 0x0B)
-    assert (bench.memory.read(AT, 4), bench.values()) == (b"\0xx\0", [])
+    assert (bench.load(AT, 4), bench.values()) == (b"\0xx\0", [])
     filled, repeated = await bench.exchange(write(1, 0, AT, b"a", 0), write(1, 1, AT + 1, b"!", 9))
     assert filled.sack == repeated.sack == (2, [])
-    assert (bench.memory.read(AT, 4), bench.values()) == (b"axx\0", [0, 1, 2])
+    assert (bench.load(AT, 4), bench.values()) == (b"axx\0", [0, 1, 2])
 
 
-@test
+@bench_test
 async def a_sack_waits_for_the_memory_and_echoes_congestion(dut):
     bench = await Bench.started(dut)
     bench.latency = 800
     assert await bench.exchange(write(1, 0, AT, b"a"), write(1, 1, AT + 1, b"b", ecn=3)) == []
     reply = await bench.sent()
     assert SACK_BODY.unpack(reply.body) == (0x20, 0, 0xC000, 0, 0x102, 0x101, 1, 0, 1, 1, 0)
-    assert bench.memory.read(AT, 2) == b"ab"
+    assert bench.load(AT, 2) == b"ab"
 
 
-@test
+@bench_test
 async def keys_and_bounds_are_checked_before_anything_is_written(dut):
     bench = await Bench.started(dut)
     bench.set_region(0, key=7, first=0x100, last=0x1FF, peer=3, open=1)
@@ -212,10 +212,10 @@ async def keys_and_bounds_are_checked_before_anything_is_written(dut):
         assert (nak.opcode, nak.psn, nak.body) == (ACKNOWLEDGE, 0, b"\x62\0\0\0")
     assert (bench.target.served, bench.counts("drop_denied")) == ([], [5])
     (reply,) = await bench.exchange(write(3, 0, 0x1FE, b"ok", key=7, ackreq=1))
-    assert (reply.sack, bench.memory.read(0x1FE, 2)) == ((0, []), b"ok")
+    assert (reply.sack, bench.load(0x1FE, 2)) == ((0, []), b"ok")
 
 
-@test
+@bench_test
 async def a_failed_write_is_never_acknowledged(dut):
     bench = await Bench.started(dut)
     frames = write(1, 0, FAULTY - 1, b"ab", 5), write(1, 1, AT, b"c", 6, ackreq=1)
@@ -228,12 +228,13 @@ async def a_failed_write_is_never_acknowledged(dut):
 
 KNOWN = bytes.fromhex(
     "020000000002 020000000001 0800 456a0048 00004000 40112639 0a000001 0a000002 c00112b7 00340000"
-    "0b20ffff 00000011 80000100 0000000000010000 00001234 00000006 deadbeef 0102030405060000 a96d57fc"
+    "0b20ffff 00000011 80000100 0000000000010000 00001234 00000006 deadbeef 0102030405060000"
+    "a96d57fc"
 )
 """From a bit-serial CRC as well as from Scapy. Its queue pair is not ours."""
 
 
-@test
+@bench_test
 async def each_bad_packet_is_counted_and_changes_nothing(dut):
     bench = await Bench.started(dut)
     good = write(1, 0, AT, b"abcd", ackreq=1, fecn=1)
@@ -259,7 +260,7 @@ async def each_bad_packet_is_counted_and_changes_nothing(dut):
     assert [each.sack for each in await bench.exchange(good)] == [(0, [])]
 
 
-@test
+@bench_test
 async def a_full_buffer_drops_whole_packets_and_a_stopped_class_blocks_no_other(dut):
     bench = await Bench.started(dut)
     bench.target.requests.stall, dut.stop.value = 1.0, 0b01

@@ -17,6 +17,7 @@ from podlink_flow import progress
 from podlink_sim.memory import BLOCK_BYTES, Memory
 
 from .operations import NAMES, Operation
+from .pieces import in_blocks
 from .records import ATOMIC, FETCH, OK, READ, WRITE, Table, rows
 from .simulate import Observed
 from .workload import Workload
@@ -68,10 +69,15 @@ class _Piece(NamedTuple):
 def check(workload: Workload, observed: Observed) -> Findings:
     """Checks issue order, that nothing was lost or ran twice, returned data and final memory."""
     findings = Findings()
+    if (observed.outcomes["done"] >= 0).all() and (observed.outcomes["status"] == OK).all():
+        _check_outputs(workload, observed, findings)
+    if workload.outputs or not workload.ordered:
+        workload, observed = in_blocks(workload, observed)
     requests, outcomes = workload.requests, observed.outcomes
     order = _by_block(requests)
     order = order[outcomes["issued"][order] >= 0]
-    issued = zip(rows(requests, order), rows(outcomes, order), rows(order), strict=True)
+    numbers = order if workload.rows is None else workload.rows[order]
+    issued = zip(rows(requests, order), rows(outcomes, order), rows(numbers), strict=True)
     steps = heapq.merge(  # among steps of one block it keeps this order
         _steps(workload.preloads, _Block.preload),
         (((item[0][3], item[0][0] // BLOCK_BYTES), _Block.expect, item) for item in issued),
@@ -87,6 +93,23 @@ def check(workload: Workload, observed: Observed) -> Findings:
         if count % 16384 == 0:
             progress.update(f"checking: {count:,} blocks")
     return findings
+
+
+def _check_outputs(workload: Workload, observed: Observed, findings: Findings) -> None:
+    """Compares what a collective has left in the memories with its definition."""
+    if not workload.outputs:
+        return
+    written = {(xpu, address): data for address, data, xpu, _ in rows(observed.blocks)}
+
+    def block(xpu: int, address: int) -> bytes:
+        if (data := written.get((xpu, address))) is None:
+            return workload.first_contents(xpu, address)
+        return observed.seen(data, BLOCK_BYTES)
+
+    for xpu, address, wanted in workload.outputs:
+        blocks = range(address, address + len(wanted), BLOCK_BYTES)
+        if (found := b"".join(block(xpu, at) for at in blocks)[: len(wanted)]) != wanted:
+            findings.add(f"the result in XPU {xpu} has {_difference(found, wanted, address)}")
 
 
 def _by_block(table: Table) -> Any:
@@ -106,7 +129,7 @@ class _Block:
         self, workload: Workload, observed: Observed, findings: Findings, target: int, base: int
     ) -> None:
         self.given, self.seen, self.findings = workload.given, observed.seen, findings
-        self.target, self.base = target, base
+        self.target, self.base, self.ordered = target, base, workload.ordered
         self.first = self.final = workload.first_contents(target, base)
         self.memory = Memory(lambda _: self.first)
         self.waiting: dict[int, deque[_Piece]] = defaultdict(deque)  # by XPU, in issue order
@@ -119,7 +142,7 @@ class _Block:
 
     def expect(self, item: Any) -> None:
         request, (_, done, returned, status), row = item
-        address, data, xpu, _, size, op, atomic, signed, _, hole, hole_size = request
+        address, data, xpu, _, size, op, atomic, signed, _, hole, hole_size, *_ = request
         operation, succeeded = _operation(op, atomic, signed), done >= 0 and status == OK
         whole = _Piece(row, operation, address, size, data, succeeded, returned, hole_size > 0)
         if hole_size:
@@ -166,6 +189,10 @@ class _Block:
             is_cut = whole.divisible and access.size < whole.size
             piece = whole.part(0, access.size) if is_cut else whole
             if self._access(piece) == access:
+                if not self.ordered:
+                    del queue[position]
+                    self.recent.append((xpu, piece))
+                    return piece
                 for _ in range(position):
                     self._pass_over(xpu, queue.popleft(), piece.row)
                 queue.popleft()

@@ -1,4 +1,4 @@
-"""An Ethernet pod: a port core for each XPU, round one ESUN switch. `fabrics` names the core."""
+"""An Ethernet pod: a port core for each XPU, round ESUN switches. `fabrics` names the core."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,21 +9,21 @@ import numpy as np
 from podlink.esun import LinkedSwitch, LinkedSwitchConfig
 from podlink.ethernet import EthernetLinkConfig, pfc_settings
 from podlink_sim.capture import write_pcap
+from podlink_sim.memory import BLOCK_BYTES
 
 from .ethernet_timing import EthernetTiming
 from .fabrics import EthernetFabric
-from .pod import FIRST_RAIL, Pod, Rail, cable, line
+from .pod import FIRST_RAIL, KEY, Pod, Rail, cable, ids_for, line, loader
 from .records import rows
 from .rules import BadKeyError
 from .scenario import MAX_BUFFER_BYTES, Scenario
 from .simulate import Observed
 from .timing import Timing
+from .topology import Socket, Topology
+from .workload import LOCAL
 
 Inputs = dict[str, int]
 """The constants on some pins of one component."""
-
-PEERS = 16
-"""The same in every pod, so that pods of any size share one compiled port."""
 
 _ENDPOINT_KEYS = ("transport.scheduler", "transport.retransmit", "transport.ack")
 _KEYS = {
@@ -43,14 +43,23 @@ def port_config(scenario: Scenario) -> Any:
         **{key.partition(".")[2]: scenario[key] for key in keys},
         **_fabric(scenario).parameters,
         **dict.fromkeys(_fabric(scenario).slots, scenario.request_slots),
-        peers=PEERS,
+        **(_engine_sizes(scenario) if scenario.fabric.posts else {}),
+        peers=ids_for(scenario),
     )
 
 
-def switch_config(scenario: Scenario) -> LinkedSwitchConfig:
-    """The config of the switch."""
-    ethertype = port_config(scenario).network.ethertype
-    return LinkedSwitchConfig(ports=scenario.pod.xpus, ethertype=ethertype, **_shared(scenario))
+def _engine_sizes(scenario: Scenario) -> dict[str, int]:
+    """An RDMA engine has one of two numbers of reads in flight, and one peer may have all slots."""
+    timing = Timing(scenario)
+    pulled = timing.cycles(scenario.pod.memory_latency_ns) * timing.bytes_per_cycle
+    slots = 64 if pulled <= 48 * BLOCK_BYTES else 256
+    return {"memory_slots": slots, "window": min(scenario.request_slots, 512), "regions": 1}
+
+
+def switch_config(scenario: Scenario, ports: int = 0) -> LinkedSwitchConfig:
+    """The config of a switch, by default with a port for each XPU."""
+    ethertype, ports = port_config(scenario).network.ethertype, ports or scenario.pod.xpus
+    return LinkedSwitchConfig(ports=ports, ethertype=ethertype, **_shared(scenario))
 
 
 def _fabric(scenario: Scenario) -> EthernetFabric:
@@ -97,28 +106,48 @@ def check(scenario: Scenario) -> None:
 def build_pod(scenario: Scenario, in_flight: int, *, capture: bool, rail: Rail = FIRST_RAIL) -> Pod:
     """One rail of ``scenario``, whose XPUs together have up to ``in_flight`` transactions open."""
     xpus, (port, _) = range(scenario.pod.xpus), _fabric(scenario).cores
+    topology = Topology(scenario, rail)
     components = {rail.xpu(n): port(port_config(scenario)) for n in xpus}
-    components[rail.switch] = LinkedSwitch(switch_config(scenario))
     at_port, at_switch = _link_inputs(scenario)
     inputs = {
         rail.xpu(n): {"xpu": n, **_endpoint_inputs(scenario, in_flight), **at_port} for n in xpus
     }
-    inputs[rail.switch] = _ecn_inputs(scenario) | at_switch
+    up = [f"{rail.xpu(n)}.up" for n in xpus]
+    for name, ports in topology.switches.items():
+        components[name] = LinkedSwitch(switch_config(scenario, ports))
+        inputs[name] = _ecn_inputs(scenario, ports) | at_switch
+        up += [Socket(name, n).pin("up") for n in range(ports)]
     return Pod(
         components=components,
         ties={f"{name}.{pin}": n for name, own in inputs.items() for pin, n in own.items()},
-        wires=[each for n in xpus for each in _wires(scenario, rail, n, capture)],
-        up=[name for n in xpus for name in (f"{rail.xpu(n)}.up", f"{rail.switch}.up{n:02}")],
+        wires=list(_wires(topology, capture)),
+        agents=list(_routes(topology)),
+        up=up,
         timeout=EthernetTiming(scenario).deadline(in_flight),
     )
 
 
+def link_edge(xpu: str, direction: str, kind: str) -> str:
+    """The pin that shows a frame entering an XPU's link, or leaving it."""
+    return f"{xpu}_link.{direction}_axis_tvalid"
+
+
+def _routes(topology: Topology) -> Iterator[str]:
+    """A lone switch has its routes from reset."""
+    if len(topology.switches) > 1:
+        base = port_config(topology.scenario).address_base
+        for name in topology.switches:
+            yield loader(f"{name}.s_route", "address,ports", enumerate(topology.routes(name), base))
+
+
 def _endpoint_inputs(scenario: Scenario, in_flight: int) -> Inputs:
     timing = EthernetTiming(scenario)
-    inputs = {
-        "timeout": timing.transport_timeout(in_flight),
-        "command_limit": scenario.transport.max_commands,
-    }
+    inputs = {"timeout": timing.transport_timeout(in_flight)}
+    if scenario.fabric.posts:
+        region = {"key": KEY, "last": LOCAL - 1, "any_peer": 1, "open": 1}
+        inputs |= {f"regions_0_{name}": value for name, value in region.items()}
+    else:
+        inputs["command_limit"] = scenario.transport.max_commands
     if scenario.retransmits:
         inputs["retries"] = timing.retries
     if pin := _fabric(scenario).deadline:
@@ -143,22 +172,29 @@ def _link_inputs(scenario: Scenario) -> tuple[Inputs, Inputs]:
     return inputs(port, switch), inputs(switch, port)
 
 
-def _ecn_inputs(scenario: Scenario) -> Inputs:
+def _ecn_inputs(scenario: Scenario, ports: int) -> Inputs:
     """Only requests can be marked, and they are class 0."""
     beats = min(-(-8 * scenario.switch.ecn_bytes // scenario.width), _MOST_BEATS)
-    return {f"ecn_threshold{n:02}_0": beats for n in range(scenario.pod.xpus)}
+    return {f"ecn_threshold{n:02}_0": beats for n in range(ports)}
 
 
-def _wires(scenario: Scenario, rail: Rail, n: int, capture: bool) -> Iterator[str]:
-    xpu, switch = rail.xpu(n), rail.switch
-    inward = f"{xpu}.m", f"{switch}.s{n:02}", f"{switch}.phy_down{n:02}"
-    yield wire(scenario, n, *inward, capture=capture, rail=rail)
-    yield wire(scenario, n, f"{switch}.m{n:02}", f"{xpu}.s", f"{xpu}.phy_down", rail=rail)
+def _wires(topology: Topology, capture: bool) -> Iterator[str]:
+    scenario, rail = topology.scenario, topology.rail
+    for n in range(scenario.pod.xpus):
+        xpu, at = rail.xpu(n), topology.socket(n)
+        inward = f"{xpu}.m", at.pin("s"), at.pin("phy_down")
+        yield wire(scenario, n, *inward, capture=capture, rail=rail)
+        yield wire(scenario, n, at.pin("m"), f"{xpu}.s", f"{xpu}.phy_down", rail=rail)
+    for ends in topology.trunks():
+        for source, sink in ends, ends[::-1]:
+            yield wire(
+                scenario, None, source.pin("m"), sink.pin("s"), sink.pin("phy_down"), rail=rail
+            )
 
 
 def wire(
     scenario: Scenario,
-    xpu: int,
+    xpu: int | None,
     source: str,
     sink: str,
     no_signal: str,
@@ -166,14 +202,15 @@ def wire(
     capture: bool = False,
     rail: Rail = FIRST_RAIL,
 ) -> str:
-    """One direction of an XPU's link. A slower switch is a longer way in for frames."""
-    extra_ns = scenario.switch.extra_latency_ns if sink.startswith("switch") else 0
+    """One direction of a link. A slower switch is a longer way in for frames, or a sparser one."""
+    timing, is_inward = Timing(scenario), sink.startswith("switch")
     return line(
         "ethernet_wire",
         **cable(scenario, rail, xpu, source),
         sink=sink,
         no_signal=no_signal,
-        frame_delay_ticks=Timing(scenario).ticks(extra_ns),
+        frame_delay_ticks=timing.ticks(scenario.switch.extra_latency_ns) * is_inward,
+        frame_spacing_ticks=timing.ticks(timing.frame_spacing_ns) * is_inward,
         numbered=scenario.link.retry,
         short_gap=scenario.link.short_gap,
         capture=capture,

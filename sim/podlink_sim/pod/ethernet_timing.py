@@ -26,7 +26,8 @@ class EthernetTiming(Timing):
     @property
     def wires(self) -> int:
         """The delays of one link, there and back."""
-        return self.cycles(2 * self.scenario.link.delay_ns + self.scenario.switch.extra_latency_ns)
+        link, switch = self.scenario.link, self.scenario.switch
+        return self.cycles(2 * link.delay_ns + switch.extra_latency_ns)
 
     @property
     def ack_wait(self) -> int:

@@ -15,6 +15,7 @@ class Fabric:
     width: int | None = None  # of its datapath, if `pod.width` does not set it
     most_wire_bytes: float = math.inf  # under way in one direction of a link
     retransmits: bool = False  # if it ignores `transport.retransmit`
+    posts: bool = False  # an XPU posts descriptors of writes, and has no transaction port
     capture: str  # the option of `run` that records its traffic
 
     # Words for the reports.
@@ -35,7 +36,7 @@ class Fabric:
 
 @dataclass(frozen=True, kw_only=True)
 class EthernetFabric(Fabric):
-    """A port core for each XPU, round one switch. ``ethernet_pod`` builds any of them."""
+    """A port core for each XPU, round ESUN switches. ``ethernet_pod`` builds any of them."""
 
     package: str  # of podlink's; it exports `port`, and its config class
     port: str
@@ -105,6 +106,18 @@ FABRICS: dict[str, Fabric] = {
         layers="SUE Lite - link",
         work=_packs("SUE Lite"),
     ),
+    "rdma": replace(
+        _ESUN,
+        package="rdma",
+        port="RdmaPort",
+        encapsulation="udp",
+        posts=True,
+        retransmits=True,
+        ignores=(*_SUE.ignores, "transport.max_commands", "transport.scheduler"),
+        layers="RDMA - UDP - link",
+        work="Their RDMA engines read the data from memory, and sent it and the acknowledgements "
+        "in {} Ethernet frames, which crossed one cut-through switch.",
+    ),
 }
 if find_spec("podlink.ualink"):  # the simulator works with that package deleted
     FABRICS["ualoe"] = replace(
@@ -123,6 +136,7 @@ if find_spec("podlink.ualink"):  # the simulator works with that package deleted
         ignores=(
             *("pod.width", "link.retry", "link.flow_control", "link.short_gap"),
             *("link.ufh_bits", "link.replay_timer_ns", "link.replay_limit", "switch.ecn_bytes"),
+            "switch.max_mpps",
             *("transport.retransmit", "transport.ack", "transport.max_commands"),
             *("transport.scheduler", "transport.timeout_ns", "transport.retries"),
         ),

@@ -6,10 +6,12 @@ import numpy as np
 
 from podlink_sim.memory import ATOMIC_SIZES, BLOCK_BYTES
 
+from .draws import Draws
 from .operations import ATOMICS
 from .records import ADDRESS_BITS, EXTENT, READ, REQUEST, WRITE, Table
-from .scenario import POINTER_BYTES, Scenario, WorkloadKeys
+from .scenario import Scenario, WorkloadKeys
 from .workload import NOISE_BITS, Workload
+from .workload_rules import POINTER_BYTES
 
 REGION_BYTES = 1 << 40
 """Sender n's addresses start at n times this, where senders do not contend."""
@@ -21,29 +23,17 @@ CHAIN_NODES = 4096
 """A pointer chase goes round a ring of at most this many nodes for each XPU."""
 
 
-class _Draws:
-    """Seeded numbers. numpy promises the same raw bits in every release, but not distributions."""
-
-    def __init__(self, seed: int) -> None:
-        self.bits = np.random.PCG64(seed)
-
-    def below(self, limit: Any, count: int) -> Any:
-        return (self.bits.random_raw(count) >> np.uint64(1)).astype(np.int64) % limit
-
-    def noise(self, size: int) -> bytes:
-        return self.bits.random_raw(size // 8).astype("<u8").tobytes()
-
-
 def generate(scenario: Scenario) -> Workload:
-    """The workload of any pattern but ``trace``."""
-    keys, draws = scenario.workload, _Draws(scenario.seed)
-    noise = draws.noise((1 << NOISE_BITS) + BLOCK_BYTES)
+    """The workload of any pattern but ``trace`` and the collectives."""
+    keys, draws = scenario.workload, Draws(scenario.seed)
+    posts = scenario.fabric.posts
+    noise = draws.noise((1 << NOISE_BITS) + max(BLOCK_BYTES, keys.size))
     requests = np.zeros((len(scenario.senders), keys.count), REQUEST)
     requests["size"] = keys.size
     for xpu, own in zip(scenario.senders, requests, strict=True):
         own["xpu"] = xpu
         own["target"] = _targets(scenario, xpu, draws)
-        _place(own, xpu, keys)
+        _place(own, xpu, keys, posts)
     if keys.pattern == "pointer-chase":
         preloads, pointers = _chain(requests, at=len(noise))
         return Workload(
@@ -56,11 +46,15 @@ def generate(scenario: Scenario) -> Workload:
     requests = requests.ravel()
     requests["data"] = np.arange(len(requests)) * 648_055 % (1 << NOISE_BITS)  # odd, so all differ
     _choose_operations(requests, keys, draws)
+    if posts:
+        notes = ("Transfers are `size` apart, since RDMA does not order writes that overlap.",)
+        notes *= keys.stride < keys.size and keys.count > 1
+        return Workload(requests=requests, given=noise, background=True, notes=notes)
     _punch_holes(requests, keys.holes, draws)
     return Workload(requests=requests, given=noise, background=True, notes=_notes(keys))
 
 
-def _targets(scenario: Scenario, xpu: int, draws: _Draws) -> Any:
+def _targets(scenario: Scenario, xpu: int, draws: Draws) -> Any:
     xpus, count = scenario.pod.xpus, scenario.workload.count
     match scenario.workload.pattern:
         case "pair" | "exchange":
@@ -73,10 +67,10 @@ def _targets(scenario: Scenario, xpu: int, draws: _Draws) -> Any:
             return (xpu + 1 + draws.below(xpus - 1, count)) % xpus
 
 
-def _place(own: Table, xpu: int, keys: WorkloadKeys) -> None:
+def _place(own: Table, xpu: int, keys: WorkloadKeys, posts: bool) -> None:
     """Gives one sender's requests their addresses, which rise for each target."""
     contends = keys.op in ("atomic", "mixed") and keys.pattern != "pointer-chase"
-    offsets, period = _walk(keys)
+    offsets, period = ([0], max(keys.stride, keys.size)) if posts else _walk(keys)
     for target in np.unique(own["target"]):
         (chosen,) = np.nonzero(own["target"] == target)
         steps = np.arange(len(chosen))
@@ -106,7 +100,7 @@ def _walk(keys: WorkloadKeys) -> tuple[list[int], int]:
     return offsets, address + -address % BLOCK_BYTES
 
 
-def _choose_operations(requests: Table, keys: WorkloadKeys, draws: _Draws) -> None:
+def _choose_operations(requests: Table, keys: WorkloadKeys, draws: Draws) -> None:
     kinds = {"read": [0], "write": [1], "atomic": [2], "mixed": [0, 1, 2]}[keys.op]
     kind = np.array(kinds)[draws.below(len(kinds), len(requests))]
     requests["op"] = np.where(kind == 0, READ, WRITE)
@@ -120,7 +114,7 @@ def _choose_operations(requests: Table, keys: WorkloadKeys, draws: _Draws) -> No
     requests["address"][atomics] &= ~np.uint64(size - 1)
 
 
-def _punch_holes(requests: Table, share: float, draws: _Draws) -> None:
+def _punch_holes(requests: Table, share: float, draws: Draws) -> None:
     """Leaves a run of bytes, other than the first and the last, out of some writes."""
     picked = draws.below(1 << 32, len(requests)) < share * (1 << 32)
     (writes,) = np.nonzero(picked & (requests["op"] == WRITE) & (requests["size"] > 2))

@@ -1,5 +1,6 @@
 """What a fabric gives the harness: its cores, and the wires between them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +9,14 @@ from amaranth.lib import wiring
 
 from .scenario import Scenario
 from .timing import Timing
+
+KEY = 0x9D11
+"""With RDMA, it opens all of every memory that the XPU does not keep for itself."""
+
+
+def ids_for(scenario: Scenario) -> int:
+    """The size of the cores' tables: one of two, so that pods share their compiled parts."""
+    return 16 if scenario.pod.xpus <= 16 else 128
 
 
 @dataclass(frozen=True)
@@ -50,12 +59,21 @@ def line(kind: str, **values: object) -> str:
     return " ".join([kind, *words])
 
 
+def loader(stream: str, fields: str, beats: Iterable[Iterable[int]]) -> str:
+    """The line of an agent that writes ``beats`` to a stream before the workload starts."""
+    values = ",".join(f"{value:x}" for beat in beats for value in beat)
+    return line("loader", stream=stream, fields=fields, values=values)
+
+
 def cable(
-    scenario: Scenario, rail: Rail, xpu: int, source: str, extra_ns: float = 0
+    scenario: Scenario, rail: Rail, xpu: int | None, source: str, extra_ns: float = 0
 ) -> dict[str, object]:
-    """What every kind of wire needs to know of the direction from ``source`` of an XPU's link."""
+    """What every kind of wire needs to know of the direction from ``source`` of a link.
+
+    It is the link of ``xpu``, or with None one between two switches.
+    """
     timing = Timing(scenario)
-    fails = (xpu, rail.number) == (scenario.outage.xpu, scenario.outage.rail)
+    fails = xpu is not None and (xpu, rail.number) == (scenario.outage.xpu, scenario.outage.rail)
     down, up = timing.outage if fails else (0, 0)
     noisy = scenario.link.noisy_xpu in (None, xpu)
     return {

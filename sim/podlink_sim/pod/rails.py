@@ -5,7 +5,7 @@ from typing import Any
 from podlink.lib.assembly import Wires
 from podlink.soc import Rails, RailsConfig
 
-from .pod import Pod, Rail
+from .pod import Pod, Rail, ids_for
 from .scenario import Scenario
 
 
@@ -17,9 +17,14 @@ def build_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
         return planes[0]
 
     components: dict[str, Any] = {k: v for plane in planes for k, v in plane.components.items()}
-    config = RailsConfig(rails=len(rails), width=scenario.width, slots=scenario.request_slots)
+    config = RailsConfig(
+        rails=len(rails),
+        width=scenario.width,
+        peers=ids_for(scenario),
+        slots=scenario.request_slots,
+    )
     between = Wires()
-    for n in range(scenario.pod.xpus):
+    for n in range(0 if scenario.fabric.posts else scenario.pod.xpus):  # RDMA's driver deals chunks
         components[f"rails{n}"] = distributor = Rails(config)
         for rail in rails:
             endpoint = components[rail.xpu(n)]
@@ -39,7 +44,7 @@ def build_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
 
 def issue_ports(scenario: Scenario, xpu: int) -> list[str]:
     """Where an XPU issues its requests. ``*`` stands for the direction of a stream."""
-    if scenario.pod.rails == 1:
+    if scenario.pod.rails == 1 or scenario.fabric.posts:
         return memory_ports(scenario, xpu)
     return [f"rails{xpu}.*{n:02}" for n in range(scenario.pod.rails)]
 

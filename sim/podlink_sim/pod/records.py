@@ -22,13 +22,23 @@ def _record(**fields: str) -> np.dtype:
 
 
 _ACCESS = {
-    **{"address": "u8", "data": "u8", "xpu": "u2", "target": "u2", "size": "u2"},
+    **{"address": "u8", "data": "u8", "xpu": "u2", "target": "u2", "size": "u4"},
     **{"op": "u1", "atomic": "u1", "signed": "u1"},
 }
 
-REQUEST = _record(**_ACCESS, chase="u1", hole_start="u1", hole_size="u1")
+REQUEST = _record(
+    **_ACCESS, chase="u1", hole_start="u1", hole_size="u1", source="u8", gate="u4", opens="u4"
+)
 """A transaction to issue. A write leaves out the bytes of its hole. With ``chase``, the address
-and the target are those that the read before it returned, and here only what is expected."""
+and the target are those that the read before it returned, and here only what is expected.
+
+In a collective it waits for a ``gate``, and its arrival counts for the one that it ``opens``. Both
+count from 1. Its bytes then come from ``source`` in its own memory; ``data`` is what is expected.
+"""
+
+GATE = _record(own="u8", parts="u8", sum="u8", size="u4", xpu="u2", senders="u2")
+"""Opens once ``size`` bytes have come from each of the senders. If there is a ``sum``, the XPU
+stores there what it has at ``own`` plus those, which lie 2^32 bytes apart from ``parts`` on."""
 
 OUTCOME = _record(issued="i8", done="i8", data="u8", status="u8")
 """What became of a request. A cycle is -1 if that never happened."""

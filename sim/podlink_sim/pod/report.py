@@ -26,9 +26,10 @@ def report(result: Result) -> str:
             "time",
             f"{result.cycles:,} cycles, simulated at {result.cycles_per_second:,.0f} a second",
         ),
-        ("goodput", f"{result.goodput_gbps:.4g} Gb/s per sender, {_share(result)} of line rate"),
+        *_rates(result),
         ("latency, ns", _latency(result.latency_ns)),
         ("in cycles", _latency(result.latency_cycles)),
+        ("spent in", ", ".join(f"{name} {n}" for name, n in result.trip_cycles.items() if n)),
         ("wire", f"{result.frames:,} {result.scenario.fabric.units} from XPUs, {_faults(result)}"),
         ("recovery", _recovery(result)),
         ("congestion", _congestion(result)),
@@ -56,6 +57,8 @@ def _wrap(text: str, first: str = "", rest: str = "") -> str:
 def _pod(scenario: Scenario) -> str:
     pod, link = scenario.pod, scenario.link
     rails = f"{pod.rails} rails, with " * (pod.rails > 1)
+    if scenario.spines:
+        rails = f"{scenario.switch.leaves} leaves and {scenario.spines} spines; {rails}"
     return (
         f"{pod.xpus} XPUs over {pod.fabric}, {scenario.width} bits at {pod.clock_mhz:.10g} MHz; "
         f"{rails}links of {link.gbps:.10g} Gb/s and {link.delay_ns:.10g} ns"
@@ -85,6 +88,10 @@ def _workload(scenario: Scenario) -> str:
     load = f"load {keys.load:g}, seed {scenario.seed}"
     if keys.pattern == "trace":
         return f"the trace {keys.trace}, {load}"
+    if scenario.is_collective:
+        is_uneven = keys.pattern == "all-to-all-uneven"
+        how = f"skew {keys.skew:g}" if is_uneven else keys.algorithm
+        return f"{keys.pattern} of {keys.size:,} bytes per XPU, {how}, seed {scenario.seed}"
     op = "read" if keys.pattern == "pointer-chase" else keys.op
     return f"{keys.pattern}, {keys.count:,} {op} transactions per sender, size {keys.size}, {load}"
 
@@ -103,6 +110,16 @@ def _transactions(result: Result) -> str:
     if result.statuses:
         text += " (" + ", ".join(f"{n:,} {name}" for name, n in result.statuses.items()) + ")"
     return text + (f", {result.unfinished:,} unfinished" if result.unfinished else "")
+
+
+def _rates(result: Result) -> Iterator[tuple[str, str]]:
+    goodput, share = f"{result.goodput_gbps:.4g} Gb/s per sender", f"{_share(result)} of line rate"
+    if result.algorithm_gbps is None or result.bus_gbps is None:
+        yield "goodput", f"{goodput}, {share}"
+    else:
+        yield "goodput", goodput
+        algorithm, bus = result.algorithm_gbps / 8, result.bus_gbps / 8
+        yield "bandwidth", f"algorithm {algorithm:.4g} GB/s; bus {bus:.4g} GB/s, {share}"
 
 
 def _share(result: Result) -> str:
@@ -146,7 +163,8 @@ def _congestion(result: Result) -> str:
 
 def _verdict(result: Result) -> str:
     if result.ok:
-        return "ok: 0 mismatches; each ran once and in order, and every byte is right"
+        order = "" if result.scenario.fabric.posts else " and in order"
+        return f"ok: 0 mismatches; each ran once{order}, and every byte is right"
     if result.mismatches:
         return f"FAILED: {result.mismatches:,} mismatches with the reference memory"
     if result.problems:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from podlink.memory.port import Status
+from podlink_sim.analytic import bus_factor
 
 from .check import Findings
 from .records import OK
 from .scenario import FORMAT, Scenario
 from .simulate import Observed
 from .timing import Timing
+from .trip import trip_cycles
 from .workload import Workload
 
 _STATUS_NAMES = {status.value: status.name.lower() for status in Status}
@@ -48,6 +50,9 @@ class Result:
     mismatches: int
     goodput_gbps: float
     efficiency: float
+    algorithm_gbps: float | None
+    bus_gbps: float | None
+    trip_cycles: dict[str, int]
     latency_ns: Latency
     latency_cycles: Latency
     bit_errors: int
@@ -92,6 +97,11 @@ def summarize(
     senders = len(np.unique(workload.requests["xpu"]))
     bits = 8 * int(workload.requests["size"][good].sum(dtype=np.int64))
     goodput = bits / timing.ns(cycles) / senders if cycles else 0.0
+    algorithm = bus = None
+    if scenario.is_collective:
+        is_whole = good.all() and cycles
+        algorithm = 8 * scenario.workload.size / timing.ns(cycles) if is_whole else 0.0
+        bus = algorithm * bus_factor(scenario.workload.pattern, scenario.pod.xpus)
     latency = _percentiles((outcomes["done"] - outcomes["issued"])[good])
     codes, counts = np.unique(outcomes["status"][done & ~good], return_counts=True)
     counters = _by_name(summary.counters)
@@ -104,7 +114,10 @@ def summarize(
         failed=int(counts.sum()),
         mismatches=findings.count,
         goodput_gbps=goodput,
-        efficiency=goodput / (scenario.link.gbps * scenario.pod.rails),
+        efficiency=(goodput if bus is None else bus) / (scenario.link.gbps * scenario.pod.rails),
+        algorithm_gbps=algorithm,
+        bus_gbps=bus,
+        trip_cycles=trip_cycles(scenario, workload, observed),
         latency_ns=Latency(*map(timing.ns, latency)),
         latency_cycles=Latency(*latency),
         bit_errors=summary.totals.get("bit_errors", 0),

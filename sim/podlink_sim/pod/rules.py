@@ -25,19 +25,17 @@ class Rule:
     kind: type
     allowed: Callable[[], str]  # in words
     holds: Callable[[Any], bool]
-    later: Callable[[Any], bool] = lambda value: False  # it is defined, but not built yet
+    later: Callable[[Any], bool] = lambda value: False  # it is defined, but not in this copy
     optional: bool = False  # it may be None
 
-    def check(self, key: str, value: Any, *, ignored: bool = False) -> None:
-        """Raises ``BadKeyError`` unless ``value`` is allowed, or is defined and ``ignored``."""
+    def check(self, key: str, value: Any) -> None:
+        """Raises ``BadKeyError`` unless ``value`` is allowed."""
         if value is None and self.optional:
             return
         typed = type(value) is self.kind or (self.kind is float and type(value) is int)
         typed |= self.kind is Path and isinstance(value, Path)
         if typed and self.later(value):
-            if ignored:
-                return
-            problem = f"{key} = {quote(value)} is not built yet; for now it must be"
+            problem = f"{key} = {quote(value)} is not built into this copy; it must be"
             raise BadKeyError(f"{problem} {self.allowed()}", key)
         if not typed or not self.holds(value):
             raise BadKeyError(f"{key} must be {self.allowed()}, not {quote(value)}", key)
@@ -47,11 +45,10 @@ def _key(default: Any, rule: Rule) -> Any:
     return field(default=default, metadata={"rule": rule})
 
 
-def whole(default: int, low: int, high: int, *, later_high: int = 0) -> Any:
-    """A whole number from ``low`` to ``high``. Those above, to ``later_high``, are not built."""
+def whole(default: int, low: int, high: int) -> Any:
+    """A whole number from ``low`` to ``high``."""
     words = f"a whole number from {low} to {high}" if low < high else str(low)
-    rule = Rule(int, lambda: words, lambda n: low <= n <= high, lambda n: high < n <= later_high)
-    return _key(default, rule)
+    return _key(default, Rule(int, lambda: words, lambda n: low <= n <= high))
 
 
 def number(default: float, low: float, high: float) -> Any:

@@ -6,24 +6,26 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from podlink.crossbar.config import MAX_PORTS
 from podlink.lib.config import WIDTHS
 from podlink.transport import SCHEDULERS
 
-from .fabrics import FABRICS, Fabric
+from .fabrics import FABRICS, EthernetFabric, Fabric
 from .rules import BadKeyError, Rule, choice, file, number, optional, whole
+from .workload_rules import MAX_COLLECTIVE_BYTES, MAX_TRANSACTIONS, check_workload
 
 FORMAT = 1
 """The version of the scenario and result formats. New keys leave it alone."""
 
-MAX_TRANSACTIONS = 20_000_000
+MAX_XPUS = MAX_PORTS
+MAX_ENDPOINTS = 4 * MAX_XPUS
 MAX_BUFFER_BYTES = 1 << 18
 MAX_CYCLES = 1_000_000_000
-POINTER_BYTES = 8
 
 _MAX_CYCLES_PER_BYTE = 80  # on a slower line, the links' own periodic frames would fill it
-_LATER_FABRICS = ("ualoe", "ualink", "rdma")
+_DELETABLE_FABRICS = ("ualoe", "ualink")
 _PATTERNS = ("uniform", "pair", "exchange", "all-to-all", "incast", "pointer-chase", "trace")
-_COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter")
+_COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all-uneven")
 _NEEDS = {  # the keys that have an effect only while another is true
     "link.retry": ("link.replay_bytes", "link.replay_timer_ns", "link.replay_limit"),
     "transport.retransmit": ("transport.retries",),
@@ -32,8 +34,8 @@ _NEEDS = {  # the keys that have an effect only while another is true
 
 @dataclass(frozen=True, kw_only=True)
 class PodKeys:
-    fabric: str = choice("esun", FABRICS, later=_LATER_FABRICS)
-    xpus: int = whole(4, 2, 16)
+    fabric: str = choice("esun", FABRICS, later=_DELETABLE_FABRICS)
+    xpus: int = whole(4, 2, MAX_XPUS)
     rails: int = whole(1, 1, 16)
     width: int = choice(512, WIDTHS)
     clock_mhz: float = number(1000, 1, 20_000)
@@ -46,7 +48,7 @@ class LinkKeys:
     gbps: float = number(400, 0.001, 10_000)
     delay_ns: float = number(20, 0, 100_000)
     bit_error_rate: float = number(0.0, 0, 0.01)
-    noisy_xpu: int | None = optional(whole(0, 0, 15))
+    noisy_xpu: int | None = optional(whole(0, 0, MAX_XPUS - 1))
     retry: bool = choice(True, [True, False])
     flow_control: str = choice("credits", ["credits", "pfc", "none"])
     short_gap: bool = choice(False, [False, True])
@@ -61,8 +63,11 @@ class SwitchKeys:
     buffer_bytes: int = whole(32768, 8192, MAX_BUFFER_BYTES)
     extra_latency_ns: float = number(0, 0, 100_000)
     ecn_bytes: int = whole(0, 0, 1 << 18)
-    tiers: int = whole(1, 1, 1, later_high=2)
-    virtual_pods: int = whole(1, 1, 16)
+    tiers: int = whole(1, 1, 2)
+    leaves: int = whole(2, 2, MAX_PORTS)
+    spines: int = whole(0, 0, 36)
+    max_mpps: float = number(0, 0, 100_000)
+    virtual_pods: int = whole(1, 1, MAX_XPUS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,24 +78,27 @@ class TransportKeys:
     scheduler: str = choice("round-robin", SCHEDULERS)
     timeout_ns: float = number(0, 0, 1e9)
     retries: int = whole(0, 0, 7)
+    chunk_bytes: int = choice(65536, [1 << n for n in range(8, 25)])
 
 
 @dataclass(frozen=True, kw_only=True)
 class WorkloadKeys:
-    pattern: str = choice("uniform", _PATTERNS, later=_COLLECTIVES)
+    pattern: str = choice("uniform", _PATTERNS + _COLLECTIVES)
     op: str = choice("write", ["write", "read", "atomic", "mixed"])
-    size: int = whole(256, 1, 256)
+    size: int = whole(256, 1, MAX_COLLECTIVE_BYTES)
     count: int = whole(1000, 1, MAX_TRANSACTIONS)
     stride: int = whole(256, 0, 1 << 44)
     load: float = number(1.0, 1e-6, 1)
     outstanding: int = whole(256, 1, 2048)
     holes: float = number(0.0, 0, 1)
+    algorithm: str = choice("ring", ["ring", "direct"])
+    skew: float = number(1.0, 0, 4)
     trace: Path | None = optional(file())  # noqa: RUF009
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutageKeys:
-    xpu: int | None = optional(whole(0, 0, 15))
+    xpu: int | None = optional(whole(0, 0, MAX_XPUS - 1))
     rail: int = whole(0, 0, 15)
     down_ns: float = number(0, 0, 1e9)
     up_ns: float | None = optional(number(0, 0, 1e9))
@@ -111,12 +119,12 @@ class Scenario:
     outage: OutageKeys = field(default_factory=OutageKeys)
 
     def __post_init__(self) -> None:
-        RULES["pod.fabric"].check("pod.fabric", self.pod.fabric)
         for key, rule in RULES.items():
-            rule.check(key, self[key], ignored=key in self.fabric.ignores)
+            rule.check(key, self[key])
         self._check_line_rate()
         self._check_fabric()
-        self._check_workload()
+        self._check_shape()
+        check_workload(self)
         self._check_xpus()
         self._check_outage()
         self.fabric.check(self)
@@ -143,6 +151,22 @@ class Scenario:
         return self.transport.retransmit if chooses else self.fabric.retransmits
 
     @property
+    def is_collective(self) -> bool:
+        return self.workload.pattern in _COLLECTIVES
+
+    @property
+    def spines(self) -> int:
+        """Of each rail. By default a leaf has as many links up as down."""
+        keys = self.switch
+        return 0 if keys.tiers == 1 else keys.spines or self.pod.xpus // keys.leaves
+
+    @property
+    def round_trip_delay_ns(self) -> float:
+        """The stated delays on the longest path, there and back."""
+        switches = 2 * self.switch.tiers - 1
+        return 2 * ((switches + 1) * self.link.delay_ns + switches * self.switch.extra_latency_ns)
+
+    @property
     def senders(self) -> range:
         """The XPUs that a generated pattern makes send."""
         xpus = self.pod.xpus
@@ -165,6 +189,7 @@ class Scenario:
         unused = {
             "trace": ["op", "size", "count", "stride", "holes"],
             "pointer-chase": ["op", "outstanding", "holes"],
+            **{name: ["op", "count", "stride", "load", "holes"] for name in _COLLECTIVES},
         }
         writes = self.workload.op in ("write", "mixed")
         names = unused.get(self.workload.pattern, [] if writes else ["holes"])
@@ -176,7 +201,21 @@ class Scenario:
             for key in keys
             if self.uses(switch) and not self[switch] and self.uses(key)
         ]
-        return [*self.fabric.ignores, *switched_off, *(f"workload.{name}" for name in names)]
+        unused_here = [f"workload.{name}" for name in names]
+        return [*self.fabric.ignores, *switched_off, *unused_here, *self._set_in_vain()]
+
+    def _set_in_vain(self) -> Iterator[str]:
+        """Keys that few scenarios use count as ignored only if they are not at their defaults."""
+        is_uneven = self.workload.pattern == "all-to-all-uneven"
+        for key, default, is_used in (
+            ("switch.leaves", SwitchKeys.leaves, self.switch.tiers == 2),
+            ("switch.spines", SwitchKeys.spines, self.switch.tiers == 2),
+            ("transport.chunk_bytes", TransportKeys.chunk_bytes, self.fabric.posts),
+            ("workload.algorithm", WorkloadKeys.algorithm, self.is_collective and not is_uneven),
+            ("workload.skew", WorkloadKeys.skew, is_uneven),
+        ):
+            if self[key] != default and not is_used:
+                yield key
 
     def _check_line_rate(self) -> None:
         gbps, width, clock = self.link.gbps, self.width, self.pod.clock_mhz
@@ -206,28 +245,29 @@ class Scenario:
             problem = f"switch.virtual_pods must be from 1 to {xpus} in this pod, not {pods}"
             raise BadKeyError(problem, "switch.virtual_pods")
 
-    def _check_workload(self) -> None:
-        workload = self.workload
-        if workload.pattern == "trace":
-            if workload.trace is None:
-                problem = "the pattern 'trace' needs workload.trace, the name of a CSV file"
-                raise BadKeyError(problem, "workload.pattern")
+    def _check_shape(self) -> None:
+        xpus, rails, keys = self.pod.xpus, self.pod.rails, self.switch
+        if xpus * rails > MAX_ENDPOINTS:
+            problem = f"pod.xpus times pod.rails must be at most {MAX_ENDPOINTS}"
+            raise BadKeyError(f"{problem}, not {xpus * rails}", "pod.rails", "pod.xpus")
+        if 0 < keys.max_mpps < 1:
+            problem = (
+                f"switch.max_mpps must be 0 for no limit, or at least 1, not {keys.max_mpps:g}"
+            )
+            raise BadKeyError(problem, "switch.max_mpps")
+        if keys.tiers == 1:
             return
-        if workload.pattern == "pointer-chase" and workload.size < POINTER_BYTES:
-            raise BadKeyError(
-                f"workload.size must be from {POINTER_BYTES} to 256 in a pointer chase, so that a "
-                f"read holds a pointer, not {workload.size}",
-                "workload.size",
+        if not isinstance(self.fabric, EthernetFabric):
+            problem = f"switch.tiers must be 1 for {self.pod.fabric}, whose pods have one hop"
+            raise BadKeyError(problem, "switch.tiers")
+        if xpus % keys.leaves:
+            problem = f"switch.leaves must divide pod.xpus = {xpus}, and {keys.leaves} does not"
+            raise BadKeyError(problem, "switch.leaves", "pod.xpus")
+        if (trunks := keys.leaves * self.spines * rails) > MAX_ENDPOINTS:
+            problem = (
+                f"switch.leaves times switch.spines and pod.rails must be at most {MAX_ENDPOINTS}"
             )
-        if workload.count > (most := MAX_TRANSACTIONS // len(self.senders)):
-            raise BadKeyError(
-                f"workload.count must be at most {most} with {len(self.senders)} senders, since a "
-                f"run holds {MAX_TRANSACTIONS} transactions, not {workload.count}",
-                "workload.count",
-            )
-        if workload.count * workload.stride > 2**56:
-            problem = "workload.count times workload.stride must be at most 2^56, for addresses"
-            raise BadKeyError(f"{problem} to fit their 57 bits", "workload.stride")
+            raise BadKeyError(f"{problem}, not {trunks}", "switch.spines", "switch.leaves")
 
     def _check_xpus(self) -> None:
         for key in "link.noisy_xpu", "outage.xpu":

@@ -15,14 +15,15 @@ from podlink_flow.errors import InputError, RunError
 
 from . import models
 from .netlist import Netlist
-from .pod import Pod, agent_seed, line
+from .pod import KEY, Pod, agent_seed, line
 from .rails import issue_ports, memory_ports
 from .records import EXECUTION, EXTENT, FLIT, FRAME, OUTCOME, Table
 from .scenario import Scenario
 from .timing import Timing
-from .workload import Workload
+from .workload import LOCAL, Workload
 
 MAX_THREADS = 64
+_STAGING = LOCAL + (1 << 44)
 
 
 @dataclass
@@ -56,6 +57,7 @@ def simulate(
     *,
     waves: Path | None = None,
     settle: bool = False,
+    threads: int | None = None,
 ) -> Iterator[Observed]:
     """Simulates ``pod``. The bytes that were seen stay on disk until the block ends.
 
@@ -71,10 +73,12 @@ def simulate(
             (folder / f"{part}.so").symlink_to(library)
         if waves is not None:
             (folder / "waves.vcd").symlink_to(waves.absolute())
+        control = _control(scenario, pod, settle, threads or _threads(scenario))
         lines = [*_circuit(netlist, pod), *pod.wires, *pod.agents, *_xpus(scenario, workload)]
-        (folder / "netlist.txt").write_text("\n".join([*lines, _control(scenario, pod, settle)]))
+        (folder / "netlist.txt").write_text("\n".join([*lines, control]))
         workload.requests.tofile(folder / "requests.bin")
         workload.preloads.tofile(folder / "preloads.bin")
+        workload.gates.tofile(folder / "gates.bin")
         (folder / "given.bin").write_bytes(workload.given)
         summary = run_harness(built.harness, folder, len(workload.requests))
         with (folder / "seen.bin").open("rb") as seen:
@@ -97,13 +101,15 @@ def _circuit(netlist: Netlist, pod: Pod) -> Iterator[str]:
 
 def _xpus(scenario: Scenario, workload: Workload) -> Iterator[str]:
     timing, keys = Timing(scenario), scenario.workload
+    driver = {"chunk_bytes": scenario.transport.chunk_bytes, "key": KEY, "staging": _STAGING}
     for xpu in range(scenario.pod.xpus):
         yield line(
-            "issuer",
+            "poster" if scenario.fabric.posts else "issuer",
+            **(driver if scenario.fabric.posts else {}),
             xpu=xpu,
             ports=",".join(issue_ports(scenario, xpu)),
             outstanding=1 if keys.pattern == "pointer-chase" else keys.outstanding,
-            bytes_per_cycle=keys.load * timing.bytes_per_cycle * scenario.pod.rails,
+            bytes_per_cycle=timing.offered_bytes_per_cycle,
         )
         yield line(
             "memory",
@@ -116,7 +122,7 @@ def _xpus(scenario: Scenario, workload: Workload) -> Iterator[str]:
         )
 
 
-def _control(scenario: Scenario, pod: Pod, settle: bool) -> str:
+def _control(scenario: Scenario, pod: Pod, settle: bool, threads: int) -> str:
     timing = Timing(scenario)
     return line(
         "simulate",
@@ -124,7 +130,8 @@ def _control(scenario: Scenario, pod: Pod, settle: bool) -> str:
         patience=3 * pod.timeout,  # the cores' own timers get their turn first
         drain=timing.crossing // 2,
         settle=settle,
-        threads=_threads(scenario),
+        threads=threads,
+        immediates=scenario.fabric.posts,
         cycle_ps=timing.ns(1000),
     )
 

@@ -28,6 +28,18 @@ class Timing:
         return rate.limit_denominator(1_000_000)
 
     @property
+    def offered_bytes_per_cycle(self) -> float:
+        """Of each XPU. Only its data holds a collective back."""
+        load = 1e9 if self.scenario.is_collective else self.scenario.workload.load
+        return load * self.bytes_per_cycle * self.scenario.pod.rails
+
+    @property
+    def frame_spacing_ns(self) -> float:
+        """The least from one frame to the next, on the way into a switch."""
+        mpps = self.scenario.switch.max_mpps if self.scenario.uses("switch.max_mpps") else 0
+        return 1000 / mpps if mpps else 0
+
+    @property
     def cycle_ticks(self) -> int:
         least = self.bytes_per_cycle.numerator
         return least * math.ceil(1000 / least)  # fine enough for delays
@@ -56,14 +68,16 @@ class Timing:
     @property
     def crossing(self) -> int:
         """More cycles than a largest frame and its answer take to cross an idle pod."""
-        wires = 4 * self.scenario.link.delay_ns + 2 * self.scenario.switch.extra_latency_ns
         frames = math.ceil(4 * FRAME_BYTES / self.bytes_per_cycle)
-        return self.cycles(wires) + frames + _PIPELINE_CYCLES
+        frames += self.cycles(4 * self.frame_spacing_ns)
+        tiers = self.scenario.switch.tiers
+        return self.cycles(self.scenario.round_trip_delay_ns) + tiers * (frames + _PIPELINE_CYCLES)
 
     @property
     def memory(self) -> int:
         """The most cycles that a memory adds."""
-        return self.cycles(self.scenario.pod.memory_latency_ns + self.scenario.pod.memory_jitter_ns)
+        keys, accesses = self.scenario.pod, 1 + self.scenario.fabric.posts
+        return accesses * self.cycles(keys.memory_latency_ns + keys.memory_jitter_ns)
 
     @property
     def queue_cycles(self) -> float:
@@ -75,7 +89,7 @@ class Timing:
         usable_buffer = max(self.scenario.switch.buffer_bytes - _RESERVED_BYTES, _TRANSACTION_BYTES)
         wire = _TRANSACTION_BYTES / self.bytes_per_cycle
         credits = self.crossing * _TRANSACTION_BYTES / usable_buffer
-        return wire + credits + self.memory / 16
+        return wire + 4 * self.cycles(self.frame_spacing_ns) + credits + self.memory / 16
 
     def timeout(self, in_flight: int) -> int:
         """More cycles than a transaction can take behind ``in_flight`` others, with none lost."""

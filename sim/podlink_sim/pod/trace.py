@@ -17,9 +17,9 @@ from podlink_sim.memory import ATOMIC_SIZES, BLOCK_BYTES
 
 from .operations import OPERATIONS, Operation
 from .records import ADDRESS_BITS, READ, REQUEST, WRITE
-from .scenario import MAX_TRANSACTIONS
 from .text import nearest, open_text, quote
 from .workload import Workload
+from .workload_rules import MAX_TRANSACTIONS
 
 COLUMNS = ("xpu", "op", "target", "address", "size", "data")
 MAX_TITLE_LINES = 100
@@ -29,7 +29,7 @@ _DELIMITERS = ",;\t| "
 _HEX = re.compile(r"0[xX]([0-9a-fA-F](?:_?[0-9a-fA-F]){0,40})")
 _DECIMAL = re.compile(r"\+?([0-9]{1,40})(?:\.0{1,2})?")  # 1.000 may mean a thousand
 _SCIENTIFIC = re.compile(r"[0-9](?:\.([0-9]{1,20}))?[eE]\+?([0-9]{1,2})")
-_REQUEST = Struct("<QQHHHBBB7x")  # the layout of REQUEST
+_REQUEST = Struct("<QQHHIBBB21x")  # the layout of REQUEST
 
 
 def read_trace(path: Path, xpus: int) -> Workload:

@@ -9,15 +9,12 @@ import numpy as np
 from podlink.ualink import UalinkEndpoint, UalinkEndpointConfig, UalinkSwitch, UalinkSwitchConfig
 from podlink_sim.ualink_dump import dump_lines
 
-from .pod import FIRST_RAIL, Pod, Rail, cable, line
+from .pod import FIRST_RAIL, Pod, Rail, cable, ids_for, line, loader
 from .records import Table, rows
 from .scenario import Scenario
 from .simulate import Observed
 from .timing import Timing
 from .ualink_timing import BEAT_BYTES, LinkTiming
-
-IDS = 16
-"""The same in every pod, so that pods of any size share their compiled parts."""
 
 _NOTICE_CYCLES = 64  # more than the cores take to see that a link is down
 
@@ -28,21 +25,23 @@ def sizes(scenario: Scenario) -> dict[str, Any]:
     return {
         "command_credits": beats,
         "data_credits": beats,
-        "cache_rows": IDS,
+        "cache_rows": ids_for(scenario),
         "replay_flits": LinkTiming(scenario).replay_flits,
     }
 
 
 def endpoint_config(scenario: Scenario) -> UalinkEndpointConfig:
     """The config of each XPU's endpoint."""
-    return UalinkEndpointConfig(peers=IDS, request_slots=scenario.request_slots, **sizes(scenario))
+    return UalinkEndpointConfig(
+        peers=ids_for(scenario), request_slots=scenario.request_slots, **sizes(scenario)
+    )
 
 
 def switch_config(scenario: Scenario) -> UalinkSwitchConfig:
     """The config of the switch."""
     return UalinkSwitchConfig(
         ports=scenario.pod.xpus,
-        table_entries=IDS,
+        table_entries=ids_for(scenario),
         buffer_beats=scenario.switch.buffer_bytes // BEAT_BYTES,
         **sizes(scenario),
     )
@@ -75,6 +74,11 @@ def build_pod(scenario: Scenario, in_flight: int, *, capture: bool, rail: Rail =
     )
 
 
+def link_edge(xpu: str, direction: str, kind: str) -> str:
+    """The pin that shows a request or a response entering an XPU's link layers, or leaving them."""
+    return f"{xpu}_tl.{direction}_{kind}_tvalid"
+
+
 def _wires(scenario: Scenario, rail: Rail, n: int) -> Iterator[str]:
     """Both directions of an XPU's link. A slower switch is a longer way in."""
     inward = cable(scenario, rail, n, f"{rail.xpu(n)}.m", scenario.switch.extra_latency_ns)
@@ -95,9 +99,8 @@ def _routes(scenario: Scenario, rail: Rail) -> str:
     xpus = scenario.pod.xpus
     pod_of = [n * scenario.switch.virtual_pods // xpus for n in range(xpus)]
     allow = [sum(1 << n for n in range(xpus) if pod_of[n] == pod) for pod in pod_of]
-    routes = (f"{n},{n},{allow[n]}" for n in range(xpus))
-    return line(
-        "loader", stream=f"{rail.switch}.s_route", fields="id,port,allow", values=",".join(routes)
+    return loader(
+        f"{rail.switch}.s_route", "id,port,allow", ((n, n, allow[n]) for n in range(xpus))
     )
 
 

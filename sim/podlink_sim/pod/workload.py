@@ -1,15 +1,28 @@
 """The transactions of one run, and the bytes that they and the memories start with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from podlink_sim.memory import BLOCK_BYTES
 
-from .records import EXTENT, Table
+from .records import EXTENT, GATE, Table
 
 NOISE_BITS = 20
 """A generated workload takes all its data from this many offsets into seeded noise."""
+
+LOCAL = (1 << 57) - (1 << 48)
+"""With RDMA or a collective, each XPU keeps its memory from here on for itself."""
+
+
+class Output(NamedTuple):
+    """What a collective must leave in a memory."""
+
+    xpu: int
+    address: int
+    data: bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +34,10 @@ class Workload:
     background: bool  # memories start as noise rather than zeros
     preloads: Table = field(default_factory=lambda: np.zeros(0, EXTENT))
     notes: tuple[str, ...] = ()  # where the workload departs from what the keys seem to ask
+    ordered: bool = True  # one XPU's requests for a block must run in order; RDMA's need not
+    gates: Table = field(default_factory=lambda: np.zeros(0, GATE))
+    outputs: Sequence[Output] = ()
+    rows: Any = None  # each request's row, where that is not its index
 
     def first_contents(self, target: int, address: int) -> bytes:
         """The block at ``address`` before the preloads. harness/storage.h has the same rule."""

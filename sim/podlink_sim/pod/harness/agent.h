@@ -7,6 +7,9 @@
 #include "files.h"
 #include "records.h"
 
+class Gates;
+class Storage;
+
 // What the agents of one run share.
 struct Run {
     int64_t cycle = 0;       // since reset
@@ -22,6 +25,8 @@ struct Run {
     OutputFile executions{"executions.bin"}, blocks{"blocks.bin"}, frames{"frames.bin"};
     OutputFile flits{"flits.bin"}, seen{"seen.bin"};
     std::map<std::string, int64_t> totals;
+    std::map<int, Storage*> memories;  // by XPU
+    Gates* gates = nullptr;
 
     bool started() const { return start >= 0; }
     int64_t now() const { return cycle - start; }  // the workload's cycle

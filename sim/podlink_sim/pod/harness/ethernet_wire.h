@@ -27,6 +27,7 @@ public:
           cable(line),
           outage(run, circuit, line),
           frame_delay_ticks(line.integer("frame_delay_ticks")),
+          frame_spacing_ticks(line.integer("frame_spacing_ticks")),
           numbered(line.integer("numbered")),
           short_gap(line.integer("short_gap")),
           from_xpu(line.integer("from_xpu")),
@@ -44,7 +45,7 @@ public:
     void step() override {
         sets_ready.set(cable.has_room(run.cycle) && set_may_go());
         if (sets_ready.get() && sets_in.valid.get()) take_set();
-        frames_ready.set(cable.has_room(run.cycle));
+        frames_ready.set(cable.has_room(run.cycle) && frame_may_go());
         if (frames_ready.get() && frames_in.valid.get()) {
             take_beat();
         } else if (frame_bytes && cable.idles_in(run.cycle)) {
@@ -80,6 +81,10 @@ private:
                (!frame_bytes || frame_bytes >= next_set_byte);
     }
 
+    bool frame_may_go() const {
+        return frame_bytes || cable.next_start(run.cycle) >= next_frame_tick;
+    }
+
     void take_set() {
         next_set_tick = cable.next_start(run.cycle) + kSetSpacing * cable.byte_ticks;
         next_set_byte = frame_bytes + kSetSpacingInFrame;
@@ -107,6 +112,9 @@ private:
     }
 
     void start_frame(Beat& first) {
+        // A frame waits for a clock edge, and the next makes up for that.
+        const int64_t earliest = cable.next_start(run.cycle) - cable.cycle_ticks;
+        next_frame_tick = std::max(next_frame_tick, earliest) + frame_spacing_ticks;
         cable.send(run.cycle, kPreambleBytes);
         frame_tick = cable.next_start(run.cycle);
         next_set_byte = kSetFreeHead;
@@ -163,6 +171,7 @@ private:
     Cable cable;
     Outage outage;
     const int64_t frame_delay_ticks;  // more delay, which ordered sets do not see
+    const int64_t frame_spacing_ticks;  // the least, from one frame's start to the next
     const bool numbered;  // the preamble carries link retry's sequence number
     const bool short_gap, from_xpu, capture;
     const FramePins frames_in, frames_out;
@@ -174,7 +183,7 @@ private:
     std::deque<OrderedSet> sets;
     int64_t frame_bytes = 0;  // of the frame that is leaving
     bool unframed = false;    // its preamble was hit
-    int64_t frame_tick = 0, next_set_tick = 0, next_set_byte = 0;
+    int64_t frame_tick = 0, next_frame_tick = 0, next_set_tick = 0, next_set_byte = 0;
     std::vector<uint8_t> captured;
     int64_t frames = 0, bit_errors = 0;
 };

@@ -7,6 +7,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "gates.h"
 #include "sender.h"
 
 class Issuer : public Agent {
@@ -42,9 +43,10 @@ public:
         }
     }
 
-    bool waits() const override { return in_flight() > 0; }
+    bool waits() const override { return in_flight() || is_gated(); }
 
     std::string waits_for() const override {
+        if (!in_flight()) return sentence("XPU ", xpu, " waits for the data of row ", rows.front());
         const Flight *oldest = nullptr, *offered = nullptr;
         for (const Flight& flight : flights) {
             if (flight.port && (!oldest || flight.row < oldest->row)) oldest = &flight;
@@ -83,8 +85,13 @@ private:
 
     int in_flight() const { return kTags - free_tags.size(); }
 
+    bool is_gated() const {
+        return !rows.empty() && !run.gates->is_open(run.requests[rows.front()].gate);
+    }
+
     bool is_due() const {
-        return !rows.empty() && in_flight() < limit && bytes_sent <= run.now() * bytes_per_cycle;
+        return !rows.empty() && in_flight() < limit && !is_gated() &&
+               bytes_sent <= run.now() * bytes_per_cycle;
     }
 
     static uint64_t block_of(const Request& request) {

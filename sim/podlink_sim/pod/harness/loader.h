@@ -10,11 +10,11 @@
 // Gives a core some beats, such as its routes, before the workload starts.
 class Loader : public Agent {
 public:
-    // `fields` names pins of `stream`, and `values` has one for each of them, beat after beat.
+    // `fields` names pins of `stream`, and `values` has one in hex for each, beat after beat.
     Loader(const Circuit& circuit, const Line& line)
         : port(circuit, line.text("stream")), ready(port.find("tready")) {
         for (const std::string& name : line.list("fields")) fields.push_back(port.find(name.c_str()));
-        for (const std::string& value : line.list("values")) values.push_back(std::stoull(value));
+        for (const std::string& value : line.list("values")) values.push_back(value);
     }
 
     void step() override { offer(true); }
@@ -25,17 +25,24 @@ protected:
     bool offer(bool due) {
         port.valid.set(due && !values.empty());
         if (!port.valid.get()) return false;
-        for (size_t n = 0; n < fields.size(); n++) fields[n].set(values[n]);
+        for (size_t n = 0; n < fields.size(); n++) drive(fields[n], values[n]);
         if (!ready.get()) return false;
         values.erase(values.begin(), values.begin() + fields.size());
         return true;
     }
 
 private:
+    static void drive(Pin pin, const std::string& hex) {
+        for (int bit = 0; bit < pin.width; bit++) {
+            const int at = hex.size() - 1 - bit / 4;
+            pin.set_bit(bit, at >= 0 && std::stoi(hex.substr(at, 1), nullptr, 16) >> bit % 4 & 1);
+        }
+    }
+
     const StreamPins port;
     const Pin ready;
     std::vector<Pin> fields;
-    std::deque<uint64_t> values;
+    std::deque<std::string> values;
 };
 
 // Gives them once the pins `up` are high, from the workload's `cycle` on, and `spacing` apart.

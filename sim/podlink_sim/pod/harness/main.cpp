@@ -5,6 +5,8 @@
 #include "issuer.h"
 #include "loader.h"
 #include "memory.h"
+#include "poster.h"
+#include "probe.h"
 #include "simulation.h"
 #include "ualink_wire.h"
 
@@ -12,6 +14,8 @@ namespace {
 
 std::unique_ptr<Agent> make_agent(Run& run, const Circuit& circuit, const Line& line) {
     if (line.kind == "issuer") return std::make_unique<Issuer>(run, circuit, line);
+    if (line.kind == "poster") return std::make_unique<Poster>(run, circuit, line);
+    if (line.kind == "probe") return std::make_unique<Probe>(run, circuit, line);
     if (line.kind == "memory") return std::make_unique<Memory>(run, circuit, line);
     if (line.kind == "ethernet_wire") return std::make_unique<EthernetWire>(run, circuit, line);
     if (line.kind == "ualink_wire") return std::make_unique<UalinkWire>(run, circuit, line);
@@ -33,6 +37,8 @@ void simulate() {
     for (std::string text; std::getline(netlist, text);) {
         const Line line(text);
         if (line.kind == "simulate") {
+            Gates gates(run, !line.integer("immediates"));
+            run.gates = &gates;
             Simulation(context, circuit, run, agents, line).simulate();
         } else if (!circuit.read(line)) {
             agents.push_back(make_agent(run, circuit, line));

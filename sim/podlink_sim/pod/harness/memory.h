@@ -7,8 +7,8 @@
 #include <deque>
 
 #include "atomics.h"
+#include "gates.h"
 #include "random.h"
-#include "storage.h"
 #include "transaction_port.h"
 
 class MemoryPort {
@@ -49,7 +49,7 @@ private:
 
     void take() {
         const Execution request{req.address.get(), 0, uint16_t(req.peer.get()), uint16_t(xpu),
-                                uint16_t(req.size.get()), uint8_t(req.op.get()),
+                                uint32_t(req.size.get()), uint8_t(req.op.get()),
                                 uint8_t(req.atomic.get()), uint8_t(req.is_signed.get())};
         const Span span(request.address, request.size, lanes);
         const bool last = beats_taken + 1 >= span.request_beats(request.op, request.atomic);
@@ -110,6 +110,7 @@ private:
             run_of_bytes.size = at - from;
             std::memcpy(storage.writable(base + from), payload + from, at - from);
             record(run_of_bytes, payload + from, at - from);
+            run.gates->written(xpu, base + from, at - from, run.cycle + 1 + latency);
         }
     }
 

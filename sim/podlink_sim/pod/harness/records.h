@@ -10,8 +10,17 @@ enum Op : uint8_t { kRead, kWrite, kAtomic, kFetch };
 
 struct Request {
     uint64_t address, data;
-    uint16_t xpu, target, size;
+    uint16_t xpu, target;
+    uint32_t size;
     uint8_t op, atomic, is_signed, chase, hole_start, hole_size;
+    uint64_t source;
+    uint32_t gate, opens;
+};
+
+struct Gate {
+    uint64_t own, parts, sum;
+    uint32_t size;
+    uint16_t xpu, senders;
 };
 
 struct Outcome {
@@ -21,7 +30,8 @@ struct Outcome {
 
 struct Execution {
     uint64_t address, data;
-    uint16_t xpu, target, size;
+    uint16_t xpu, target;
+    uint32_t size;
     uint8_t op, atomic, is_signed;
 };
 
@@ -42,5 +52,6 @@ struct Flit {
     uint16_t marks, first;
 };
 
-static_assert(sizeof(Request) == 32 && sizeof(Outcome) == 32 && sizeof(Execution) == 32);
+static_assert(sizeof(Request) == 48 && sizeof(Gate) == 32);
+static_assert(sizeof(Outcome) == 32 && sizeof(Execution) == 32);
 static_assert(sizeof(Extent) == 24 && sizeof(Frame) == 24 && sizeof(Flit) == 24);

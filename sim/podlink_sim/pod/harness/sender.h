@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "agent.h"
 #include "random.h"
+#include "storage.h"
 #include "transaction_port.h"
 
 class Sender {
@@ -50,7 +50,9 @@ private:
             std::memcpy(payload + at, &word, 8);
         }
         std::fill_n(strobes, beats, 0);
-        const uint8_t* const data = run.given.data() + request.data;
+        const uint8_t* const data = request.source
+                                        ? run.memories.at(request.xpu)->readable(request.source)
+                                        : run.given.data() + request.data;
         if (request.op == kWrite) {
             const int resume = request.hole_start + request.hole_size;
             enable(span.lane, data, request.hole_start);

@@ -1,6 +1,7 @@
 // The sparse bytes of one XPU's memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <unordered_map>
 
@@ -10,6 +11,7 @@ class Storage {
 public:
     // With `background`, an untouched block holds seeded bytes; without, zeros.
     Storage(Run& run, int xpu, bool background) : run(run), xpu(xpu), background(background) {
+        run.memories[xpu] = this;
         for (const Extent& extent : run.preloads) {
             if (int(extent.target) != xpu) continue;
             std::memcpy(writable(extent.address), run.given.data() + extent.data, extent.size);
@@ -29,6 +31,20 @@ public:
         const auto [block, is_new] = blocks.try_emplace(number);
         if (is_new) std::memcpy(block->second.data(), untouched(number), kBlockBytes);
         return block->second.data() + address % kBlockBytes;
+    }
+
+    void read(uint64_t address, void* to, size_t size) const {
+        for (size_t done = 0, count; done < size; done += count) {
+            count = std::min<size_t>(size - done, kBlockBytes - (address + done) % kBlockBytes);
+            std::memcpy(static_cast<uint8_t*>(to) + done, readable(address + done), count);
+        }
+    }
+
+    void write(uint64_t address, const void* from, size_t size) {
+        for (size_t done = 0, count; done < size; done += count) {
+            count = std::min<size_t>(size - done, kBlockBytes - (address + done) % kBlockBytes);
+            std::memcpy(writable(address + done), static_cast<const uint8_t*>(from) + done, count);
+        }
     }
 
     // Records every block that was written.
