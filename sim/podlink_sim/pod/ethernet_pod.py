@@ -127,11 +127,6 @@ def build_pod(scenario: Scenario, in_flight: int, *, capture: bool, rail: Rail =
     )
 
 
-def link_edge(xpu: str, direction: str, kind: str) -> str:
-    """The pin that shows a frame entering an XPU's link, or leaving it."""
-    return f"{xpu}_link.{direction}_axis_tvalid"
-
-
 def _routes(topology: Topology) -> Iterator[str]:
     """A lone switch has its routes from reset."""
     if len(topology.switches) > 1:

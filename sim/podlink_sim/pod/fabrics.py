@@ -17,6 +17,7 @@ class Fabric:
     retransmits: bool = False  # if it ignores `transport.retransmit`
     posts: bool = False  # an XPU posts descriptors of writes, and has no transaction port
     capture: str  # the option of `run` that records its traffic
+    link_edge: str = "link.{way}_axis"  # the streams into and out of a port's link layers
 
     # Words for the reports.
     layers: str
@@ -128,6 +129,7 @@ if find_spec("podlink.ualink"):  # the simulator works with that package deleted
         deadline="request_timeout",
         ignores=("pod.width", *_SUE.ignores),
         width=512,
+        link_edge="station_carrier_link.{way}_axis",
         layers="UPLI - SUE - ESUN - link",
         work=_packs("UALink over Ethernet"),
     )
@@ -143,6 +145,7 @@ if find_spec("podlink.ualink"):  # the simulator works with that package deleted
         width=512,
         most_wire_bytes=490 * 640,  # a replay request can wait for 1,023 DL flits at most
         capture="flits",
+        link_edge="tl.{way}_{kind}",
         layers="UPLI - TL - DL",
         switch="UALink switch",
         units="DL flits",

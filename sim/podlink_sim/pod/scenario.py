@@ -176,7 +176,8 @@ class Scenario:
     @property
     def request_slots(self) -> int:
         """Of each endpoint: one of a few sizes, so that a sweep compiles few cores."""
-        return next((n for n in (256, 512) if self.workload.outstanding <= n), 1024)
+        share = self.workload.outstanding / self.pod.rails
+        return next((n for n in (256, 512) if share <= n), 1024)
 
     @property
     def wire_bytes(self) -> float:

@@ -39,7 +39,10 @@ def _milestones(scenario: Scenario, workload: Workload) -> Iterator[tuple[str, s
     if len(workload.requests) != 1 or scenario.pod.rails != 1:
         return
     a, b = (FIRST_RAIL.xpu(int(workload.requests[end][0])) for end in ("xpu", "target"))
-    link_edge = scenario.fabric.code.link_edge
+
+    def link_edge(xpu: str, way: str, kind: str) -> str:
+        return f"{xpu}_{scenario.fabric.link_edge}_tvalid".format(way=way, kind=kind)
+
     if scenario.fabric.posts:
         yield from (("initiator", f"{a}.m_req_tvalid"), ("pull", f"{a}.s_rsp_tvalid"))
     yield "initiator", link_edge(a, "s", "req")

@@ -74,11 +74,6 @@ def build_pod(scenario: Scenario, in_flight: int, *, capture: bool, rail: Rail =
     )
 
 
-def link_edge(xpu: str, direction: str, kind: str) -> str:
-    """The pin that shows a request or a response entering an XPU's link layers, or leaving them."""
-    return f"{xpu}_tl.{direction}_{kind}_tvalid"
-
-
 def _wires(scenario: Scenario, rail: Rail, n: int) -> Iterator[str]:
     """Both directions of an XPU's link. A slower switch is a longer way in."""
     inward = cable(scenario, rail, n, f"{rail.xpu(n)}.m", scenario.switch.extra_latency_ns)
