@@ -35,6 +35,11 @@ def load(path: str | PathLike[str]) -> None:
         raise
 
 
+def files() -> list[Path]:
+    """The plugins that are loaded, for another process to load too."""
+    return [Path(file).absolute() for file in _loaded]
+
+
 def fingerprint() -> str:
     """A hash of the plugins that are loaded, for cache keys. It is empty if there are none."""
     return digest(*sorted(_loaded.values())) if _loaded else ""

@@ -24,10 +24,11 @@ from .codecs import (
     check_fcs,
 )
 from .codecs.ethernet import FCS_BYTES, MAC_CONTROL_ETHERTYPE
+from .codecs.roce import ROCE_PORT
 from .codecs.sue import SUE_LITE_ETHERTYPE
 from .codecs.udp import IPV4_ETHERTYPE, SUET_PORT
 from .codecs.ufh import UFH_ETHERTYPE
-from .decode_transport import Carrier, Fields, chain_fields, judge, plain, sue_fields, suet_fields
+from .decode_transport import PACKETS, Carrier, Fields, chain_fields, judge, plain
 
 __all__ = ["decode", "decode_frames"]
 
@@ -61,8 +62,8 @@ class _Numbers:
         if outer.ethertype in (self.ufh_ethertype, self.lite_ethertype):
             return "ufh16" if outer.destination >> 46 & 1 else "ufh32"
         marks = outer.ethertype, outer.payload[9:10], outer.payload[22:24]
-        is_udp = marks == (IPV4_ETHERTYPE, _UDP_PROTOCOL, self.udp_port.to_bytes(2))
-        return "udp" if is_udp else "other"
+        ours = [(IPV4_ETHERTYPE, _UDP_PROTOCOL, n.to_bytes(2)) for n in (self.udp_port, ROCE_PORT)]
+        return "udp" if marks in ours else "other"
 
     def is_lite(self, outer: EthernetFrame) -> bool:
         return outer.ethertype == self.lite_ethertype not in (self.ethertype, self.ufh_ethertype)
@@ -151,7 +152,7 @@ def _dissect(fields: Fields, frame: CapturedFrame, known: _Numbers, usually_fcs:
     fields["transport"], fields["crc_ok"] = judge(carrier)
     if isinstance(carrier, EsunFrame) and carrier.header.rev:
         raise FormatError(f"unknown ESUN revision {carrier.header.rev}")
-    fields |= sue_fields(carrier) if fields["transport"] == "sue" else suet_fields(carrier)
+    fields |= PACKETS[fields["transport"]](carrier)
 
 
 def _mac_control(data: bytes) -> Fields:

@@ -23,6 +23,7 @@ _PACKET_NUMBERS = (
     "rev_cack",
     "code",
 )
+_RDMA_NUMBERS = ("qp", "psn", "base", "map", "syndrome", "reason")
 _ENTRY_FLAGS = ("more", "signed", "masked", "last", "poison")
 _PACKET_FLAGS = (
     "ar",
@@ -68,7 +69,7 @@ def _details(frame: Fields) -> Iterator[str]:
         yield f"VLAN id={tci & 0xFFF} priority={tci >> 13}"
     yield from _network(frame)
     if frame["transport"] and "type" in frame:
-        yield from _suet(frame) if frame["transport"] == "sue-t" else _sue(frame)
+        yield from {"sue-t": _suet, "rdma": _rdma}.get(frame["transport"], _sue)(frame)
     if "error" in frame:
         yield f"cannot decode: {frame['error']}"
 
@@ -101,6 +102,16 @@ def _suet(frame: Fields) -> Iterator[str]:
     yield from (f"  {_command(command)}" for command in frame.get("commands", ()))
     for response in frame.get("responses", ()):
         yield f"  {_name(ReturnCode, response['code'])} {_data(response['data'])}".rstrip()
+
+
+def _rdma(frame: Fields) -> Iterator[str]:
+    words = [f"{key}={frame[key]:#x}" for key in _RDMA_NUMBERS if key in frame]
+    words += [flag for flag in ("ack_request", "retx", "ecn_echo") if frame.get(flag)]
+    yield " ".join(["RDMA", frame["type"], *words])
+    for write in frame.get("commands", ()):
+        line = "  write {length} bytes at {address:#x} key={key:#x}".format(**write)
+        line += "" if write["immediate"] is None else f" immediate={write['immediate']:#x}"
+        yield f"{line} {_data(write['data'])}".rstrip()
 
 
 def _sue(frame: Fields) -> Iterator[str]:

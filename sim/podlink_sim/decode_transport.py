@@ -1,4 +1,4 @@
-"""What ``podlink decode`` says of a frame's payload: SUE-T, SUE or SUE Lite."""
+"""What ``podlink decode`` says of a frame's payload: SUE-T, SUE, SUE Lite or RDMA."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -24,6 +24,7 @@ from .codecs import (
     packet_in,
     sue_in,
 )
+from .codecs.roce import ROCE_PORT, RocePacket, icrc_ok
 from .codecs.sue import sue_crc_ok
 from .codecs.sue_tagged import REQUEST_VC, RESPONSE_VC
 from .codecs.suet_carriers import carrier_crc_ok
@@ -51,6 +52,8 @@ def judge(frame: Carrier) -> tuple[str, bool | None]:
     if sue_crc_ok(frame):
         return "sue", True
     verdict = crc_ok(frame) if isinstance(frame, EsunFrame) else carrier_crc_ok(frame)
+    if not verdict and isinstance(frame, UdpFrame) and frame.destination_port == ROCE_PORT:
+        return "rdma", icrc_ok(frame)
     return "sue" if verdict is False and _looks_like_sue(frame) else "sue-t", verdict
 
 
@@ -63,8 +66,7 @@ def _looks_like_sue(frame: Carrier) -> bool:
     return start[0] in _SUE_FIRST_BYTES and int.from_bytes(start[2:4]) >> 7 not in _SUET_STARTS
 
 
-def suet_fields(frame: Carrier) -> Fields:
-    """The packet in a frame, whatever its CRC says."""
+def _suet_fields(frame: Carrier) -> Fields:
     fields: Fields = {}
     if isinstance(frame, EsunFrame):
         packet = SuetFrame.from_esun(frame, check_crc=False).packet
@@ -77,12 +79,26 @@ def suet_fields(frame: Carrier) -> Fields:
     return {"type": _PACKET_TYPES[type(packet)], **plain(packet), **fields}
 
 
-def sue_fields(frame: Carrier) -> Fields:
-    """The same for SUE."""
+def _sue_fields(frame: Carrier) -> Fields:
     packet = sue_in(frame, check_crc=False)
     header = {name: value for name, value in vars(packet).items() if name != "commands"}
     bare = {SueOp.ACK.value: "ack", SueOp.NACK.value: "nack"}.get(packet.op, "empty")
     return {"type": bare, **header, **chain_fields(packet.vc, packet.commands)}
+
+
+def _rdma_fields(frame: Carrier) -> Fields:
+    """A write is a request of one command, as in the other transports."""
+    assert isinstance(frame, UdpFrame)
+    fields = plain(packet := RocePacket.decode(frame))
+    header, data = fields.pop("header"), fields.pop("data")
+    if packet.kind != "write":
+        return {"type": packet.kind, **fields, **header}
+    command = {"opcode": int(Opcode.WRITE), "immediate": None, **header, "data": data}
+    return {"type": "request", **fields, "commands": [command]}
+
+
+PACKETS = {"sue-t": _suet_fields, "sue": _sue_fields, "rdma": _rdma_fields}
+"""For each transport, what gives the packet in a frame, whatever its CRC says."""
 
 
 def chain_fields(vc: int, chain: Sequence[SueCommand]) -> Fields:

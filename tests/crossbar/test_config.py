@@ -7,7 +7,7 @@ from podlink.crossbar import CrossbarConfig
     ("field", "value"),
     [
         ("ports", 1),
-        ("ports", 17),
+        ("ports", 73),
         ("width", 4),
         ("width", 24),
         ("width", 1024),

@@ -373,7 +373,7 @@ def test_the_buffer_and_its_reserve(settings, beats, reserve):
     ("field", "value"),
     [
         ("ports", 1),
-        ("ports", 17),
+        ("ports", 73),
         ("width", 32),
         ("table_entries", 32768),
         ("table_entries", 100),

@@ -33,6 +33,7 @@ BENCHES = {  # and the cores that each holds
     "suet/test_endpoint.py::test_endpoint[64]": "suet_endpoint",
     "sue/test_streams.py::test_sue": "sue_endpoint sue_stream_port",
     "sue/test_transactions.py::test_lite": "sue_port",
+    "rdma/test_engine.py::test_engine[64]": "rdma_engine rdma_port",
     "soc/test_endpoint.py::test_endpoint[esun-True]": "axi_endpoint suet_port port_crossing",
     "soc/test_manager.py::test_manager[64-emulated]": "axi_bridge",
     "soc/test_rails.py::test_rails[3]": "rails",

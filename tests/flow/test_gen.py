@@ -101,7 +101,7 @@ def test_the_list_explains_every_parameter(podlink):
         ([], "name a core"),
         (["esun-switch"], "the nearest is 'esun_switch'"),
         (["crossbar", "--set", "prots=4"], "the nearest is 'ports'"),
-        (["crossbar", "--set", "ports=17"], "2 to 16, not 17"),
+        (["crossbar", "--set", "ports=73"], "2 to 72, not 73"),
         (["crossbar", "--set", "ports=four"], "ports must be a whole number, not 'four'"),
         (["crossbar", "--set", "ports="], "ports must be a whole number"),
         (["crossbar", "--set", "buffer_beats=1000000000000"], "buffer_beats must be"),

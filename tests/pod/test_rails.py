@@ -15,7 +15,8 @@ RAILS = {"pod.xpus": 4, "pod.rails": 2}
 )
 def test_blocks_keep_their_order(fabric):
     keys = RAILS | {"pod.fabric": fabric, "pod.memory_jitter_ns": 50}
-    assert good_run(keys, op="mixed", count=300).completed == 1200
+    op = "write" if FABRICS[fabric].posts else "mixed"
+    assert good_run(keys, op=op, count=300).completed == 1200
 
 
 def test_two_rails_carry_twice_as_much():

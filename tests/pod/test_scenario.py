@@ -73,7 +73,16 @@ def test_reads_files_as_people_save_them(load, content):
         ("pod = 4", r"line 1: pod is a section"),
         ("[[pod]]\nxpus = 4", r"line 1: pod is a section"),
         ("[pod]\nxpus = 2\nXPUS = 3", r"line 3: pod.xpus is set twice"),
-        ("[pod]\nxpus = 17", r"line 2: pod.xpus must be a whole number from 2 to 16, not 17"),
+        ("[pod]\nxpus = 73", r"line 2: pod.xpus must be a whole number from 2 to 72, not 73"),
+        ("[pod]\nxpus = 72\nrails = 5", r"line 3: pod.xpus times pod.rails .* 288, not 360"),
+        ("pod.fabric = 'rdma'\nworkload.op = 'read'", r"line 2: .* only writes.* = 'read'"),
+        ("pod.fabric = 'rdma'\nworkload.op = 'atomic'", r"line 2: .* no reads or atomics"),
+        ("pod.fabric = 'rdma'\nworkload.pattern = 'pointer-chase'", r"line 2: .* only writes"),
+        ("[workload]\nsize = 257", r"line 2: workload.size must be from 1 to 256 for a trans"),
+        ("[workload]\npattern = 'all-gather'\nsize = 18", r"line 3: .* a multiple of 4"),
+        ("[workload]\npattern = 'all-reduce'\nsize = 1e8", r"line 3: .* to 67108864 for all"),
+        ("switch.tiers = 2\npod.fabric = 'ualink'", r"line 1: switch.tiers must be 1 for ualink"),
+        ("[switch]\ntiers = 2\nleaves = 3", r"line 3: switch.leaves must divide pod.xpus = 4"),
         ("[pod]\nxpus = 2.5", r"line 2: pod.xpus must be a whole number .* not 2.5"),
         ("[pod]\nxpus = inf", r"line 2: pod.xpus must be a whole number .* not inf"),
         ("[pod]\nxpus = [2]", r"line 2: pod.xpus must be a whole number .* not \[2\]"),
@@ -120,20 +129,6 @@ def test_reads_files_as_people_save_them(load, content):
 def test_refusals_name_the_file_the_line_and_what_is_allowed(load, content, message):
     with pytest.raises(InputError, match=rf"pod\.toml.*{message}"):
         load(content)
-
-
-@pytest.mark.parametrize(
-    "setting",
-    [
-        "pod.fabric=rdma",
-        *(f"workload.pattern={name}" for name in ("all-reduce", "all-gather", "reduce-scatter")),
-        "switch.tiers=2",
-    ],
-)
-def test_what_is_not_built_is_refused_by_name(setting):
-    key, value = setting.split("=")
-    with pytest.raises(InputError, match=rf"--set: {key} = '?{value}'? is not built yet"):
-        load_scenario(None, {key: value})
 
 
 def test_settings_replace_the_file(load):

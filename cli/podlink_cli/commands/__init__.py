@@ -11,6 +11,7 @@ The frame adds ``--json`` and ``--plugin``, loads the plugins, prints the outcom
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from podlink_flow.catalogue import Core
 
@@ -29,11 +30,29 @@ def add_set_option(parser: ArgumentParser, example: str) -> None:
     parser.add_argument(
         "--set",
         dest="settings",
-        type=_setting,
+        type=key_and_value,
         action="append",
         default=[],
         metavar="KEY=VALUE",
         help=f"change a setting, as in --set {example}; may be repeated",
+    )
+
+
+def add_scenario(parser: ArgumentParser) -> None:
+    """Adds the file ``args.scenario``, which may be None, and ``--set``."""
+    parser.add_argument(
+        "scenario",
+        type=Path,
+        nargs="?",
+        metavar="SCENARIO.toml",
+        help="the pod and its workload, in the keys of docs/scenarios.md; each has a default",
+    )
+    add_set_option(parser, "link.delay_ns=50")
+
+
+def add_jobs_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs", type=int, metavar="N", help="runs at once (default: one for each core)"
     )
 
 
@@ -55,7 +74,7 @@ def describe(cores: Mapping[str, Core]) -> tuple[dict[str, object], str]:
     return data, "\n\n".join(paragraphs)
 
 
-def _setting(text: str) -> tuple[str, str]:
+def key_and_value(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")

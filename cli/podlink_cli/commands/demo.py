@@ -2,12 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from . import Outcome
-from .run import add_run_options, output_files
+from . import Outcome, add_set_option
+from .run import add_file_options, output_files
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_run_options(parser)
+    add_set_option(parser, "link.delay_ns=50")
+    add_file_options(parser)
 
 
 def execute(args: Namespace) -> Outcome:

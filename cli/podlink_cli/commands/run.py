@@ -3,23 +3,16 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from . import Outcome, add_set_option
+from . import Outcome, add_scenario
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "scenario",
-        type=Path,
-        nargs="?",
-        metavar="SCENARIO.toml",
-        help="the pod and its workload, in the keys of docs/scenarios.md; each has a default",
-    )
-    add_run_options(parser)
+    add_scenario(parser)
+    add_file_options(parser)
 
 
-def add_run_options(parser: ArgumentParser) -> None:
+def add_file_options(parser: ArgumentParser) -> None:
     """Adds the options that ``run`` and ``demo`` share."""
-    add_set_option(parser, "link.delay_ns=50")
     files = {
         "--pcap": "write each Ethernet frame that an XPU sent",
         "--flits": "write each TL flit of a UALink pod as text",

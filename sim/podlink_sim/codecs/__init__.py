@@ -10,6 +10,7 @@ from .esun import ESUN_ETHERTYPE, EsunFrame, EsunHeader
 from .ethernet import POISON, EthernetFrame, Fcs, append_fcs, check_fcs, pad, strip_fcs
 from .fields import FormatError
 from .pfc import PfcFrame
+from .roce import RocePacket, icrc_ok
 from .sue import SueCommand, SueLiteFrame, SueOp, SuePacket, sue_in, with_sue
 from .sue_tagged import TaggedRequest, TaggedResponse
 from .suet import SuetFrame, crc32c, crc_ok, seal
@@ -38,6 +39,7 @@ __all__ = [
     "PfcFrame",
     "RequestPacket",
     "ReturnCode",
+    "RocePacket",
     "SueCommand",
     "SueLiteFrame",
     "SueOp",
@@ -53,6 +55,7 @@ __all__ = [
     "crc32c",
     "crc_ok",
     "decode_packet",
+    "icrc_ok",
     "packet_in",
     "pad",
     "seal",

@@ -9,7 +9,6 @@ import numpy as np
 from podlink.esun import LinkedSwitch, LinkedSwitchConfig
 from podlink.ethernet import EthernetLinkConfig, pfc_settings
 from podlink_sim.capture import write_pcap
-from podlink_sim.memory import BLOCK_BYTES
 
 from .ethernet_timing import EthernetTiming
 from .fabrics import EthernetFabric
@@ -43,17 +42,17 @@ def port_config(scenario: Scenario) -> Any:
         **{key.partition(".")[2]: scenario[key] for key in keys},
         **_fabric(scenario).parameters,
         **dict.fromkeys(_fabric(scenario).slots, scenario.request_slots),
-        **(_engine_sizes(scenario) if scenario.fabric.posts else {}),
+        **_memory_sizes(scenario),
         peers=ids_for(scenario),
     )
 
 
-def _engine_sizes(scenario: Scenario) -> dict[str, int]:
-    """An RDMA engine has one of two numbers of reads in flight, and one peer may have all slots."""
-    timing = Timing(scenario)
-    pulled = timing.cycles(scenario.pod.memory_latency_ns) * timing.bytes_per_cycle
-    slots = 64 if pulled <= 48 * BLOCK_BYTES else 256
-    return {"memory_slots": slots, "window": min(scenario.request_slots, 512), "regions": 1}
+def _memory_sizes(scenario: Scenario) -> dict[str, int]:
+    """What a port holds while it waits for its memory. With RDMA, one peer may have all slots."""
+    timing = EthernetTiming(scenario)
+    if scenario.fabric.posts:
+        return {"memory_slots": timing.memory_slots, "window": timing.window, "regions": 1}
+    return {"response_slots": timing.response_slots} if _fabric(scenario).has_response_slots else {}
 
 
 def switch_config(scenario: Scenario, ports: int = 0) -> LinkedSwitchConfig:

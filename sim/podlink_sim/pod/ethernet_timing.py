@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 
+from podlink_sim.memory import BLOCK_BYTES
+
 from .rules import BadKeyError
 from .timing import FRAME_BYTES, Timing
 
 _LINK_CYCLES = 40  # more than two links' pipelines add to an ACK's round trip
+_SLOT_CYCLES = 420  # the cores and two packets' line time keep a response slot about this long
 _ACK_BYTES = 8192  # the line time of two spacings between ACKs, as one may be lost
 _LEAST_REPLAY_TIMER_NS = 1000
 _MAX_REPLAY_TIMER = 2**24 - 1
@@ -41,6 +44,24 @@ class EthernetTiming(Timing):
         needed = self.ack_wait * self.bytes_per_cycle + FRAME_BYTES
         stock = next((n for n in _STOCK_REPLAY_BYTES if n >= needed), _STOCK_REPLAY_BYTES[-1])
         return self.scenario.link.replay_bytes or stock
+
+    @property
+    def response_slots(self) -> int:
+        """One of a few numbers that cover the memory, and the round trip until data is cleared."""
+        held = self.cycles(self.scenario.round_trip_delay_ns) + self.memory + _SLOT_CYCLES
+        needed = min(held * self.bytes_per_cycle / BLOCK_BYTES, self.scenario.request_slots)
+        return next(n for n in (128, 256, 512, 1024) if n >= needed)
+
+    @property
+    def memory_slots(self) -> int:
+        """An RDMA engine's reads in flight: one of two numbers."""
+        pulled = self.cycles(self.scenario.pod.memory_latency_ns) * self.bytes_per_cycle
+        return 64 if pulled <= 48 * BLOCK_BYTES else 256
+
+    @property
+    def window(self) -> int:
+        """An RDMA engine's packets in flight to one peer."""
+        return min(self.scenario.request_slots, 512)
 
     @property
     def replay_timer(self) -> int:

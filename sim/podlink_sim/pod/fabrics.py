@@ -44,6 +44,7 @@ class EthernetFabric(Fabric):
     encapsulation: str  # of the port and the switch; `{}` stands for `link.ufh_bits`
     parameters: Mapping[str, object] = field(default_factory=dict)  # of the port, beyond the keys
     slots: tuple[str, ...] = ("request_slots",)  # parameters that cover `workload.outstanding`
+    has_response_slots: bool = True
     deadline: str = ""  # an input that limits a whole transaction, above the transport's timer
 
     module: str = "ethernet_pod"
@@ -84,6 +85,7 @@ _SUE = replace(
     _ESUN,
     package="sue",
     port="SuePort",
+    slots=("request_slots", "slots"),
     deadline="deadline",
     retransmits=True,
     ignores=(*_NOT_UFH, "transport.retransmit", "transport.ack"),
@@ -113,6 +115,7 @@ FABRICS: dict[str, Fabric] = {
         port="RdmaPort",
         encapsulation="udp",
         posts=True,
+        has_response_slots=False,
         retransmits=True,
         ignores=(*_SUE.ignores, "transport.max_commands", "transport.scheduler"),
         layers="RDMA - UDP - link",
@@ -125,7 +128,7 @@ if find_spec("podlink.ualink"):  # the simulator works with that package deleted
         _SUE,
         package="ualoe",
         port="UaloePort",
-        slots=("request_slots", "slots"),
+        has_response_slots=False,
         deadline="request_timeout",
         ignores=("pod.width", *_SUE.ignores),
         width=512,

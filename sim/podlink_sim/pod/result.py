@@ -73,6 +73,12 @@ class Result:
     scenario: Scenario
     format: int = FORMAT
 
+    @property
+    def failure(self) -> str:
+        """Why it is not ``ok``, in a line."""
+        failed = [f"{count} transactions ended as {name}" for name, count in self.statuses.items()]
+        return "; ".join([*self.problems[:1], *failed])
+
     def as_dict(self) -> dict[str, Any]:
         """The result in the plain types of JSON."""
         result = asdict(self)

@@ -40,7 +40,9 @@ _OTHER_NAMES = {
 
 
 @dataclass(frozen=True)
-class _Setting:
+class Setting:
+    """The value of one key, in that key's type if it can be."""
+
     key: str
     value: Any
     origin: str  # for messages
@@ -55,15 +57,21 @@ def load_scenario(
     it. Raises ``InputError`` with the file, the line, the key and what it allows.
     """
     path = None if path is None else Path(path)
-    folder = path.parent if path else Path()
-    given = {setting.key: setting for setting in _file_settings(path)} if path else {}
-    for key, value in (settings or {}).items():
-        setting = _override(key, value, folder)
-        given[setting.key] = setting
+    return to_scenario(read_settings(path, settings), path)
+
+
+def read_settings(path: Path | None, settings: Mapping[str, object] | None) -> dict[str, Setting]:
+    """The keys that the file and ``settings`` name. Their values are not checked yet."""
+    overrides = [override(key, value, path) for key, value in (settings or {}).items()]
+    return {each.key: each for each in [*(_file_settings(path) if path else ()), *overrides]}
+
+
+def to_scenario(given: Mapping[str, Setting], path: Path | None) -> Scenario:
+    """Raises ``InputError``, which says where the value at fault came from."""
     try:
         scenario = _assemble({key: setting.value for key, setting in given.items()})
     except BadKeyError as error:
-        origin = next((given[key].origin for key in error.keys if key in given), path)
+        origin = next((given[key].origin for key in error.keys if key in given), path or "--set")
         hint = "; --plugin FILE.py adds one" * (error.keys == ("transport.scheduler",))
         raise InputError(f"{origin}: {error}{hint}") from None
     if "workload.trace" in given and "workload.pattern" not in given:
@@ -80,7 +88,7 @@ def _assemble(values: Mapping[str, Any]) -> Scenario:
     return Scenario(**sections[""], **{name: SECTIONS[name](**sections[name]) for name in SECTIONS})
 
 
-def _file_settings(path: Path) -> Iterator[_Setting]:
+def _file_settings(path: Path) -> Iterator[Setting]:
     text = _read(path)
     try:
         table = tomllib.loads(_BOOLEAN.sub(lambda found: found[1] + found[2].lower(), text))
@@ -97,7 +105,7 @@ def _file_settings(path: Path) -> Iterator[_Setting]:
         if key in seen:
             raise InputError(f"{origin}: {key} is set twice")
         seen.add(key)
-        yield _Setting(key, _convert(key, value, path.parent), origin)
+        yield Setting(key, _convert(key, value, path.parent), origin)
 
 
 def _read(path: Path) -> str:
@@ -177,9 +185,10 @@ def _by_last_name() -> dict[str, str]:
     return {key.rpartition(".")[2]: key for key in RULES}
 
 
-def _override(key: str, value: Any, folder: Path) -> _Setting:
-    key = _fold(key)
-    _check_known(key, "--set")
+def override(key: str, value: Any, path: Path | None, option: str = "--set") -> Setting:
+    """A key that ``option`` sets, over the scenario in the file ``path``."""
+    key, folder = _fold(key), path.parent if path else Path()
+    _check_known(key, option)
     kind = RULES[key].kind
     if isinstance(value, str):
         value = _parse(value.strip(), kind)
@@ -188,7 +197,7 @@ def _override(key: str, value: Any, folder: Path) -> _Setting:
         with suppress(OSError, ValueError):
             if not (folder / value).exists() and Path(value).exists():
                 folder = Path()
-    return _Setting(key, _convert(key, value, folder), "--set")
+    return Setting(key, _convert(key, value, folder), option)
 
 
 def _parse(text: str, kind: type) -> Any:

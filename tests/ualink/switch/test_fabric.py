@@ -181,7 +181,7 @@ def test_fabric_with_least_buffers_and_a_whole_table(tmp_path):
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        *[("ports", 1), ("ports", 17), ("table_entries", 8), ("table_entries", 100)],
+        *[("ports", 1), ("ports", 73), ("table_entries", 8), ("table_entries", 100)],
         *[("buffer_beats", 1), ("data_credits", 3), ("command_credits", 0), ("replay_flits", 256)],
     ],
 )
