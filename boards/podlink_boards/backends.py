@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from podlink_flow import progress, tools
+from podlink_flow import progress, tools, yosys
 from podlink_flow.errors import RunError
 
 from . import toolchain
@@ -99,7 +99,7 @@ def _synthesise(project: Project, family: Family, device: str) -> dict[str, int]
 
     counts.unlink(missing_ok=True)
     try:
-        toolchain.yosys([*script, count], project.folder)
+        yosys.run([*script, count], project.folder)
     except RunError:
         if counts.exists() and available and (n := family.count("block_rams", cells())) > available:
             raise RunError(

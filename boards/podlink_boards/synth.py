@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from amaranth.back.rtlil import convert  # pyright: ignore[reportMissingImports]
 from amaranth.lib import wiring
 
-from podlink_flow import progress
+from podlink_flow import progress, yosys
 from podlink_flow.errors import InputError, RunError
 from podlink_flow.export import to_verilog
 from podlink_flow.ports import flat_ports
@@ -106,7 +106,7 @@ def _synthesise(component: wiring.Component, device: Target, folder: Path) -> di
     ]
     (folder / "cells.json").unlink(missing_ok=True)
     try:
-        toolchain.yosys(script, folder)
+        yosys.run(script, folder)
     finally:
         if (folder / "cells.json").exists():
             _check_fit(device, _cells(folder, _TOP), _cells(folder, "harness"))

@@ -1,4 +1,4 @@
-"""Runs Yosys and nextpnr, for cores in a harness and for whole boards alike."""
+"""Runs nextpnr, for cores in a harness and for whole boards alike."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from podlink_flow import progress, tools
+from podlink_flow import tools
 from podlink_flow.errors import InputError, RunError
 
 MAX_SEED = 2**31 - 1
@@ -18,27 +18,6 @@ def check_seed(seed: int) -> None:
     """Raises ``InputError`` unless nextpnr takes ``seed``."""
     if type(seed) is not int or not 1 <= seed <= MAX_SEED:
         raise InputError(f"seed must be a whole number from 1 to {MAX_SEED}, not {seed!r}")
-
-
-def yosys(script: Sequence[str], folder: Path) -> None:
-    """Runs the commands of ``script`` in ``folder``, and leaves synth.ys and yosys.log there.
-
-    With the odd netlist, Yosys 0.69 fails an assertion of its own as it reads ABC's result back.
-    It then runs once more, without ABC's last optimisation.
-    """
-    try:
-        _run_yosys(script, folder)
-    except RunError as error:
-        if "ERROR: Assert" not in str(error):
-            raise
-        progress.step("Yosys failed an assertion; synthesising again without `&mfs`")
-        _run_yosys(["scratchpad -set abc9.nomfs 1", *script], folder)
-
-
-def _run_yosys(script: Sequence[str], folder: Path) -> None:
-    program = tools.find("yosys")
-    (folder / "synth.ys").write_text("".join(f"{command}\n" for command in script))
-    tools.run([program, "-q", "-l", "yosys.log", "synth.ys"], folder)
 
 
 def find_package(family: str) -> str:

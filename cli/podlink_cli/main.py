@@ -46,9 +46,9 @@ def build_parser() -> ArgumentParser:
         command = subparsers.add_parser(
             found.name, help=summary, description=summary, allow_abbrev=False
         )
-        module.add_arguments(command)
-        _add_shared_options(command, "plugins")
-        command.set_defaults(execute=module.execute, parser=command)
+        for own in [command, *(module.add_arguments(command) or ())]:
+            _add_shared_options(own, "plugins")
+            own.set_defaults(execute=module.execute, parser=own)
     return parser
 
 

@@ -12,6 +12,7 @@ from podlink_boards import toolchain
 from podlink_boards.boards import BOARDS, DESIGNS, find_board
 from podlink_boards.design import DesignConfig
 from podlink_boards.project import Project
+from podlink_flow import yosys
 from podlink_flow.errors import RunError
 from podlink_sim.cocotb import run_bench
 
@@ -54,7 +55,7 @@ def netlist_for_simulation(folder, pins):
         "hierarchy -top dut -purge_lib",
         "write_verilog -noattr netlist.v",
     ]
-    toolchain.yosys(script, folder)
+    yosys.run(script, folder)
     netlist = folder / "netlist.v"
     text = re.sub(r"inout (uart_rx|clk)", r"input \1", netlist.read_text())
     text = re.sub(r"'hx+", "'h0", text)  # an idle RAM port has an address of X

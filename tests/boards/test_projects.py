@@ -16,6 +16,7 @@ from podlink_boards.design import Design, DesignConfig
 from podlink_boards.pll import choose_dividers
 from podlink_boards.targets import constraint_file
 from podlink_boards.top import Top
+from podlink_flow import yosys
 from podlink_flow.errors import InputError, RunError
 
 from .test_top import Decimal
@@ -70,7 +71,7 @@ def test_a_vivado_project_synthesises_and_has_the_ports_of_its_xdc(
 
     script = [f"read_verilog {top}.v", f"synth_xilinx -flatten -noiopad -top {top}"]
     script += ["check -assert", "tee -q -o cells.json stat -json", f"json -o ports.json {top}/x:*"]
-    toolchain.yosys(script, tmp_path)
+    yosys.run(script, tmp_path)
     cells = json.loads((tmp_path / "cells.json").read_text())["design"]["num_cells_by_type"]
     assert cells["PLLE2_BASE"] == 1
     assert cells["FDRE"] > 1000

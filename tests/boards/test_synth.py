@@ -11,7 +11,7 @@ from podlink_boards import toolchain
 from podlink_boards.synth import synth, synth_seeds
 from podlink_boards.targets import TARGETS
 from podlink_cli.main import main
-from podlink_flow import catalogue
+from podlink_flow import catalogue, yosys
 from podlink_flow.errors import InputError, RunError
 
 from ..flow.test_export import Shell
@@ -72,7 +72,7 @@ def test_yosys_runs_again_only_after_an_assertion_of_its_own(error, runs, tmp_pa
     monkeypatch.setattr(toolchain.tools, "find", lambda name: name)
     monkeypatch.setattr(toolchain.tools, "run", fail)
     with pytest.raises(RunError, match=error):
-        toolchain.yosys(["stat"], tmp_path)
+        yosys.run(["stat"], tmp_path)
     assert scripts == ["stat\n", "scratchpad -set abc9.nomfs 1\nstat\n"][:runs]
 
 

@@ -36,7 +36,8 @@ def test_the_pull_costs_the_memory_once_more():
 
 def test_scapy_agrees_with_every_icrc_and_the_paths_take_turns(tmp_path):
     workload = {"workload.pattern": "pair", "workload.size": 8192, "workload.count": 16}
-    assert run(None, RDMA | workload, pcap=(pcap := tmp_path / "a.pcap")).ok
+    pcap = tmp_path / "a.pcap"
+    assert run(None, RDMA | workload, pcap=pcap).ok
     for frame in read_capture(pcap):
         parsed = Ether(frame.data[:-4])
         parsed[BTH].icrc = None

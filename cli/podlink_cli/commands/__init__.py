@@ -2,7 +2,7 @@
 
 The first line of a module's docstring is its help. It defines ``add_arguments(parser)`` and
 ``execute(args) -> Outcome``, which calls the Python function that does the work. Import that inside
-``execute``, so that ``--help`` stays quick.
+``execute``, so that ``--help`` stays quick. If it has subcommands, ``add_arguments`` returns them.
 
 The frame adds ``--json`` and ``--plugin``, loads the plugins, prints the outcome, and turns
 ``InputError`` and ``RunError`` into a message and an exit status.

@@ -52,7 +52,7 @@ def execute(args: Namespace) -> Outcome:
 
 
 def _generic(args: Namespace, component: Any) -> Outcome:
-    from podlink_boards.generic import count_gates
+    from podlink_flow.gates import count_gates
 
     count = count_gates(component, args.output)
     lines = [

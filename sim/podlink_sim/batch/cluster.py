@@ -1,4 +1,4 @@
-"""Workers of a Dask cluster. They need this version of podlink and its tools, and share no files."""
+"""Workers of a Dask cluster. They need this version of podlink, and no shared files."""
 
 import logging
 from collections.abc import Iterator, Sequence

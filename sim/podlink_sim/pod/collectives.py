@@ -71,6 +71,14 @@ def collective(scenario: Scenario) -> Workload:
     return plan.finish([Output(x, held[x, j].address, wanted[j]) for x, j in places])
 
 
+def unit_bytes(scenario: Scenario) -> int:
+    """The most that one transaction or transfer of a collective carries."""
+    if not scenario.fabric.posts:
+        return BLOCK_BYTES
+    packets = -(-scenario.workload.size // (scenario.pod.xpus * _SLICES * _PACKET_BYTES))
+    return min(scenario.transport.chunk_bytes, packets * _PACKET_BYTES)
+
+
 def _added(parts: list[bytes]) -> bytes:
     return np.sum([np.frombuffer(part, "<u4") for part in parts], axis=0, dtype="<u4").tobytes()
 
@@ -132,10 +140,7 @@ class _Plan:
         self.requests: list[Table] = []
         self.gates: list[Table] = []
         self.gate_count = 0
-        self.unit = BLOCK_BYTES
-        if scenario.fabric.posts:
-            packets = -(-scenario.workload.size // (len(self.xpus) * _SLICES * _PACKET_BYTES))
-            self.unit = min(scenario.transport.chunk_bytes, packets * _PACKET_BYTES)
+        self.unit = unit_bytes(scenario)
 
     def input(self, xpu: int, segment: int, size: int) -> _Held:
         """An input is what its memory starts with."""

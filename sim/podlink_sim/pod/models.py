@@ -89,15 +89,19 @@ def _identity(part: Any) -> str:
     return f"{type(part).__module__}.{type(part).__qualname__}({getattr(part, 'config', '')!r})"
 
 
+def part_key(part: Any) -> str:
+    """A hash of all that decides a part's Verilog."""
+    classes = [type(part), SCHEDULERS.get(getattr(getattr(part, "config", None), "scheduler", ""))]
+    outside = [_outside_source(kind) for kind in classes if kind]
+    return digest(_identity(part), _library_sources(), *outside)
+
+
 def _verilog(part: Any) -> str:
     def write(folder: Path) -> None:
         progress.step(f"elaborating {type(part).__name__}")
         (folder / "part.v").write_text(export.to_verilog(part, "part"))
 
-    classes = [type(part), SCHEDULERS.get(getattr(getattr(part, "config", None), "scheduler", ""))]
-    outside = [_outside_source(kind) for kind in classes if kind]
-    key = digest(_identity(part), _library_sources(), *outside)
-    return (cached("pod-verilog", key, write) / "part.v").read_text()
+    return (cached("pod-verilog", part_key(part), write) / "part.v").read_text()
 
 
 @cache

@@ -19,7 +19,7 @@ def report(result: Result) -> str:
     rows = [
         ("pod", _pod(result.scenario)),
         ("mechanisms", _mechanisms(result.scenario)),
-        ("workload", _workload(result.scenario)),
+        ("workload", describe_workload(result.scenario)),
         ("outage", _outage(result.scenario)),
         ("transactions", _transactions(result)),
         (
@@ -83,7 +83,7 @@ def _setting(scenario: Scenario, key: str) -> str:
     return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
 
 
-def _workload(scenario: Scenario) -> str:
+def describe_workload(scenario: Scenario) -> str:
     keys = scenario.workload
     load = f"load {keys.load:g}, seed {scenario.seed}"
     if keys.pattern == "trace":

@@ -19,13 +19,14 @@ FORMAT = 1
 
 MAX_XPUS = MAX_PORTS
 MAX_ENDPOINTS = 4 * MAX_XPUS
-MAX_BUFFER_BYTES = 1 << 18
+MIN_BUFFER_BYTES, MAX_BUFFER_BYTES = 8192, 1 << 18
+MAX_OUTSTANDING = 2048
 MAX_CYCLES = 1_000_000_000
 
 _MAX_CYCLES_PER_BYTE = 80  # on a slower line, the links' own periodic frames would fill it
 _DELETABLE_FABRICS = ("ualoe", "ualink")
 _PATTERNS = ("uniform", "pair", "exchange", "all-to-all", "incast", "pointer-chase", "trace")
-_COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all-uneven")
+COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all-uneven")
 _NEEDS = {  # the keys that have an effect only while another is true
     "link.retry": ("link.replay_bytes", "link.replay_timer_ns", "link.replay_limit"),
     "transport.retransmit": ("transport.retries",),
@@ -60,7 +61,7 @@ class LinkKeys:
 
 @dataclass(frozen=True, kw_only=True)
 class SwitchKeys:
-    buffer_bytes: int = whole(32768, 8192, MAX_BUFFER_BYTES)
+    buffer_bytes: int = whole(32768, MIN_BUFFER_BYTES, MAX_BUFFER_BYTES)
     extra_latency_ns: float = number(0, 0, 100_000)
     ecn_bytes: int = whole(0, 0, 1 << 18)
     tiers: int = whole(1, 1, 2)
@@ -83,13 +84,13 @@ class TransportKeys:
 
 @dataclass(frozen=True, kw_only=True)
 class WorkloadKeys:
-    pattern: str = choice("uniform", _PATTERNS + _COLLECTIVES)
+    pattern: str = choice("uniform", _PATTERNS + COLLECTIVES)
     op: str = choice("write", ["write", "read", "atomic", "mixed"])
     size: int = whole(256, 1, MAX_COLLECTIVE_BYTES)
     count: int = whole(1000, 1, MAX_TRANSACTIONS)
     stride: int = whole(256, 0, 1 << 44)
     load: float = number(1.0, 1e-6, 1)
-    outstanding: int = whole(256, 1, 2048)
+    outstanding: int = whole(256, 1, MAX_OUTSTANDING)
     holes: float = number(0.0, 0, 1)
     algorithm: str = choice("ring", ["ring", "direct"])
     skew: float = number(1.0, 0, 4)
@@ -152,7 +153,7 @@ class Scenario:
 
     @property
     def is_collective(self) -> bool:
-        return self.workload.pattern in _COLLECTIVES
+        return self.workload.pattern in COLLECTIVES
 
     @property
     def spines(self) -> int:
@@ -190,7 +191,7 @@ class Scenario:
         unused = {
             "trace": ["op", "size", "count", "stride", "holes"],
             "pointer-chase": ["op", "outstanding", "holes"],
-            **{name: ["op", "count", "stride", "load", "holes"] for name in _COLLECTIVES},
+            **{name: ["op", "count", "stride", "load", "holes"] for name in COLLECTIVES},
         }
         writes = self.workload.op in ("write", "mixed")
         names = unused.get(self.workload.pattern, [] if writes else ["holes"])

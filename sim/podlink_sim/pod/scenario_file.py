@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -64,6 +64,15 @@ def read_settings(path: Path | None, settings: Mapping[str, object] | None) -> d
     """The keys that the file and ``settings`` name. Their values are not checked yet."""
     overrides = [override(key, value, path) for key, value in (settings or {}).items()]
     return {each.key: each for each in [*(_file_settings(path) if path else ()), *overrides]}
+
+
+def check_each(settings: Iterable[Setting]) -> None:
+    """Raises ``InputError`` for a value that no scenario allows."""
+    for setting in settings:
+        try:
+            RULES[setting.key].check(setting.key, setting.value)
+        except BadKeyError as error:
+            raise InputError(f"{setting.origin}: {error}") from None
 
 
 def to_scenario(given: Mapping[str, Setting], path: Path | None) -> Scenario:

@@ -14,9 +14,8 @@ from podlink_flow import plugins
 from podlink_flow.cache import digest
 from podlink_flow.errors import InputError
 
-from ..pod.rules import BadKeyError
 from ..pod.scenario import RULES, Scenario
-from ..pod.scenario_file import Setting, override, read_settings, to_scenario
+from ..pod.scenario_file import Setting, check_each, override, read_settings, to_scenario
 
 MAX_POINTS = 10_000
 
@@ -44,8 +43,7 @@ def make_grid(
     base, axes = read_settings(path, settings), _axes(over, path)
     if (size := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise InputError(f"a sweep has at most {MAX_POINTS:,} points, and this grid has {size:,}")
-    for setting in (base | {key: own[0] for key, own in axes.items()}).values():
-        _check(setting)
+    check_each(setting for key, setting in base.items() if key not in axes)
     points = list(_points(base, axes, path))
     if all(isinstance(point.scenario, InputError) for point in points):
         raise InputError(f"no point of the grid can run: {points[0].scenario}")
@@ -61,7 +59,8 @@ def _axes(over: Mapping[str, Iterable[object]], path: Path | None) -> dict[str, 
                 f"{_OPTION}: {key} must have from 1 to {MAX_POINTS:,} values, which is the most "
                 "points that a sweep has"
             )
-        own = [_check(override(key, value, path, _OPTION)) for value in listed]
+        own = [override(key, value, path, _OPTION) for value in listed]
+        check_each(own)
         if own[0].key in axes:
             raise InputError(f"{_OPTION}: {own[0].key} is given twice")
         axes[own[0].key] = list({setting.value: setting for setting in own}.values())
@@ -76,14 +75,6 @@ def _split(text: str) -> Iterator[object]:
             yield from range(first, last + 1) if first <= last else range(first, last - 1, -1)
         else:
             yield item
-
-
-def _check(setting: Setting) -> Setting:
-    try:
-        RULES[setting.key].check(setting.key, setting.value)
-    except BadKeyError as error:
-        raise InputError(f"{setting.origin}: {error}") from None
-    return setting
 
 
 def _points(

@@ -7,13 +7,11 @@ from tempfile import TemporaryDirectory
 
 from amaranth.lib import wiring
 
-from podlink_flow import progress, rams
-from podlink_flow.export import to_verilog
-
-from . import toolchain
+from . import progress, rams, yosys
+from .export import to_verilog
 
 _TOP = "podlink_core"
-_SCRIPT = (
+SCRIPT = (
     "read_verilog core.v",
     "read_verilog -lib rams.v",
     f"synth -flatten -noabc -noshare -nofsm -top {_TOP}",
@@ -36,14 +34,23 @@ class GateCount:
 def count_gates(component: wiring.Component, directory: Path | None = None) -> GateCount:
     """Synthesises the export with external RAMs. The files stay in ``directory``, if given."""
     progress.step(f"counting the gates of {type(component).__name__}")
-    verilog = to_verilog(component, _TOP, external_rams=True)
+    return gates_in(export(component), directory)
+
+
+def export(component: wiring.Component) -> str:
+    """The Verilog that :func:`gates_in` takes."""
+    return to_verilog(component, _TOP, external_rams=True)
+
+
+def gates_in(verilog: str, directory: Path | None = None) -> GateCount:
+    """The half of :func:`count_gates` that may run in any thread."""
     kinds = rams.rams_in(verilog, _TOP)
     with TemporaryDirectory(prefix="podlink-") as temporary:
         folder = directory or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "core.v").write_text(verilog)
         (folder / "rams.v").write_text(rams.models(kinds, _TOP))
-        toolchain.yosys(_SCRIPT, folder)
+        yosys.run(SCRIPT, folder)
         found = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
     cells = {name.strip("$_"): count for name, count in found.items() if name.startswith("$_")}
     flip_flops = sum(count for name, count in cells.items() if "DFF" in name)

@@ -1,0 +1,84 @@
+"""What is held equal, and the scenario that it makes for each fabric."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from podlink_flow.errors import InputError
+from podlink_sim.memory import BLOCK_BYTES
+
+from ..pod.collectives import unit_bytes
+from ..pod.ethernet_timing import EthernetTiming
+from ..pod.fabrics import FABRICS
+from ..pod.scenario import COLLECTIVES, Scenario
+from ..pod.scenario_file import Setting, check_each, read_settings, to_scenario
+
+MEMORY_LATENCY_NS = 100
+"""Unless the scenario has its own. With none, RDMA's pull would cost nothing."""
+
+_OF_THE_POD = ("workload.", "outage.", "link.noisy_xpu", "switch.tiers", "switch.virtual_pods")
+_PAIR = {"pod.xpus": 2, "pod.rails": 1, "workload.pattern": "pair"}
+
+
+class Conditions:
+    """A scenario's keys, but for its fabric. Raises ``InputError`` if no fabric can have them."""
+
+    def __init__(self, path: Path | None, settings: Mapping[str, object] | None) -> None:
+        given = read_settings(path, settings)
+        check_each(given.values())
+        self._path, self._given = path, _settings({"pod.memory_latency_ns": MEMORY_LATENCY_NS})
+        self._given |= {key: setting for key, setting in given.items() if key != "pod.fabric"}
+        self.links = _checked(self.pair(next(iter(FABRICS))))
+        # By itself each family would size its replay buffer in its own way.
+        replay = {"link.replay_bytes": EthernetTiming(self.links).replay_bytes}
+        self._given |= {} if self.links.link.replay_bytes else _settings(replay)
+        self.links = _checked(self.pair(next(iter(FABRICS))))
+
+    def workload(self, fabric: str) -> Scenario | InputError:
+        """The user's own pod and workload, or why this fabric cannot run them."""
+        return self._scenario(self._given, fabric)
+
+    def pair(self, fabric: str, keys: Mapping[str, Any] | None = None) -> Scenario | InputError:
+        """The same links and buffers, with two XPUs of which one writes to the other."""
+        kept = {
+            key: setting
+            for key, setting in self._given.items()
+            if key == "workload.outstanding" or not key.startswith(_OF_THE_POD)
+        }
+        return self._scenario(kept | _settings({**_PAIR, **(keys or {})}), fabric)
+
+    def as_dict(self) -> dict[str, float]:
+        keys = ("link.gbps", "pod.clock_mhz", "link.delay_ns", "switch.extra_latency_ns")
+        keys += ("pod.memory_latency_ns", "switch.buffer_bytes", "link.replay_bytes")
+        in_flight = BLOCK_BYTES * self.links.workload.outstanding
+        return {key: self.links[key] for key in keys} | {"in_flight_bytes": in_flight}
+
+    def _scenario(self, given: dict[str, Setting], fabric: str) -> Scenario | InputError:
+        """``outstanding`` counts blocks, so that large transfers have as many bytes in flight."""
+        default = Scenario()
+        size, count, blocks, pattern = (
+            given[key].value if key in given else default[key]
+            for key in (f"workload.{name}" for name in ("size", "count", "outstanding", "pattern"))
+        )
+        keys: dict[str, Any] = {"pod.fabric": fabric}
+        is_cut = size > BLOCK_BYTES and size % BLOCK_BYTES == 0 and not FABRICS[fabric].posts
+        if is_cut and pattern not in COLLECTIVES:
+            keys |= {"workload.size": BLOCK_BYTES, "workload.count": count * size // BLOCK_BYTES}
+        try:
+            scenario = to_scenario(given | _settings(keys), self._path)
+        except InputError as error:
+            return error
+        unit = unit_bytes(scenario) if scenario.is_collective else scenario.workload.size
+        at_once = max(1, blocks * BLOCK_BYTES // max(unit, BLOCK_BYTES))
+        return replace(scenario, workload=replace(scenario.workload, outstanding=at_once))
+
+
+def _settings(keys: Mapping[str, Any]) -> dict[str, Setting]:
+    return {key: Setting(key, value, "compare") for key, value in keys.items()}
+
+
+def _checked(scenario: Scenario | InputError) -> Scenario:
+    if isinstance(scenario, InputError):
+        raise scenario
+    return scenario
