@@ -33,6 +33,8 @@ GOALS = {
     "sue_endpoint": Goal({"width": 64, "peers": 4, "channels": 2}),
     "sue_stream_port": Goal({"width": 64, "peers": 4, "channels": 2, "lite": True}),
     "sue_port": Goal({"width": 64, "peers": 4}),
+    "rdma_engine": Goal({"width": 64, "peers": 4}),
+    "rdma_port": Goal({"width": 64, "peers": 4}),
     "memory_target": Goal({"width": 64}),
     "traffic_generator": Goal({"width": 64}),
     "axi_bridge": Goal({"width": 64}, least_mhz=125),

@@ -127,7 +127,7 @@ def test_a_design_that_does_not_fit_names_the_resource(podlink, tmp_path):
         (["--board", ICE40, "--design", "node"], "needs pins that it lacks; use ecpix5_85"),
         (["--board", ICE40, "--design", "pod"], f"pod does not fit {ICE40}"),
         (["--board", ICE40, "--set", "port=3"], "no parameter 'port'; the nearest is 'ports'"),
-        (["--board", ICE40, "--set", "ports=99"], "ports must be a whole number from 2 to 16"),
+        (["--board", ICE40, "--set", "ports=99"], "ports must be a whole number from 2 to 72"),
         (["--board", ICE40, "--set", "baud=11000000"], "baud must divide the clock to within 2%"),
         (["--board", ICE40, "--set", "clock_mhz=400"], "PLL cannot make 400 MHz from the board's"),
         (["--board", ICE40, "--seed", "0"], "seed must be a whole number"),

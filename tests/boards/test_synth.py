@@ -69,8 +69,8 @@ def test_yosys_runs_again_only_after_an_assertion_of_its_own(error, runs, tmp_pa
         scripts.append((folder / "synth.ys").read_text())
         raise RunError(f"yosys failed with status 1:\nERROR: {error}")
 
-    monkeypatch.setattr(toolchain.tools, "find", lambda name: name)
-    monkeypatch.setattr(toolchain.tools, "run", fail)
+    monkeypatch.setattr(yosys.tools, "find", lambda name: name)
+    monkeypatch.setattr(yosys.tools, "run", fail)
     with pytest.raises(RunError, match=error):
         yosys.run(["stat"], tmp_path)
     assert scripts == ["stat\n", "scratchpad -set abc9.nomfs 1\nstat\n"][:runs]
@@ -99,5 +99,4 @@ def test_the_benchmark_has_every_core_and_each_can_be_chosen():
     assert list(select(known, "ecp5.crossbar")) == ["ecp5.crossbar"]
     assert list(select(known, "crossbar")) == ["crossbar"]
     for core, goal in ecp5.GOALS.items():
-        if core in catalogue.CORES:
-            catalogue.find(core).config_class(**goal.settings)
+        catalogue.build(core, goal.settings)

@@ -59,7 +59,7 @@ async def window_matches_a_list(dut, load):
 @cocotb.parametrize(longest=[1, 4])
 async def store_returns_the_newest_entries(dut, longest):
     space, entries = bench_parameters()
-    dut.write_en.value = dut.read_first.value = 0
+    dut.en.value, dut.write_en.value, dut.read_first.value = 1, 0, 0
     await start(dut)
     kept, count, checked = deque(maxlen=entries), 0, 0
     for _ in range(150):

@@ -23,7 +23,8 @@ onload = () => {
   const page = frames[0].document, all = (what, from = page) => [...from.querySelectorAll(what)];
   document.querySelector("pre").textContent = encodeURIComponent(JSON.stringify({
     heading: page.querySelector("h1").textContent,
-    foreign: all("img, script, link").length + frames[0].performance.getEntriesByType("resource").length,
+    foreign: all("img, script, link").length
+      + frames[0].performance.getEntriesByType("resource").length,
     plots: Object.fromEntries(all("figure").map(figure => [figure.id, {
       height: figure.querySelector("svg").getBoundingClientRect().height,
       text: all("text", figure).map(text => text.textContent).join(" "),

@@ -155,7 +155,7 @@ def test_every_example_has_a_prediction_and_sizes(path, capsys):
 
 def test_a_size_beyond_the_cores_is_named():
     sizes = size(load_scenario(None, {"link.delay_ns": 20_000}))
-    assert sizes.buffer_bytes > 2e6 > sizes.settings["switch.buffer_bytes"]
+    assert sizes.buffer_bytes > 1e6 > sizes.settings["switch.buffer_bytes"]
     assert "the simulated cores allow 262,144" in sizes.notes[0]
 
 

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from . import Outcome, add_scenario
 
@@ -23,7 +24,7 @@ def add_file_options(parser: ArgumentParser) -> None:
         parser.add_argument(option, type=Path, metavar="FILE", help=purpose)
 
 
-def output_files(args: Namespace) -> dict[str, Path | None]:
+def output_files(args: Namespace) -> dict[str, Any]:
     """The files that those options name."""
     return {name: getattr(args, name) for name in ("pcap", "flits", "log", "waves")}
 

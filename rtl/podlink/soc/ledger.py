@@ -38,7 +38,7 @@ class Ledger(wiring.Component):
     idle: Signal
 
     def __init__(
-        self, width: int, slots: int, *, origin_bits: int = 0, fails: bool = False
+        self, width: int, slots: int, *, origin_bits: int = 1, fails: bool = False
     ) -> None:
         self.width, self.slots, self.fails = width, slots, fails
         origins = {"origin_i": In(origin_bits), "origin_o": Out(origin_bits)}

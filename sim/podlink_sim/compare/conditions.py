@@ -48,7 +48,7 @@ class Conditions:
         }
         return self._scenario(kept | _settings({**_PAIR, **(keys or {})}), fabric)
 
-    def as_dict(self) -> dict[str, float]:
+    def as_dict(self) -> dict[str, Any]:
         keys = ("link.gbps", "pod.clock_mhz", "link.delay_ns", "switch.extra_latency_ns")
         keys += ("pod.memory_latency_ns", "switch.buffer_bytes", "link.replay_bytes")
         in_flight = BLOCK_BYTES * self.links.workload.outstanding

@@ -21,7 +21,7 @@ from .result import Comparison
 _COLOURS = ("#0072b2", "#56b4e9", "#999999", "#009e73", "#8c6d31", "#d55e00", "#cc79a7", "#000000")
 _MARKERS = "osD^vPXh"
 _STAGE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#dddddd", "#56b4e9", "#aaaaaa")
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "font.size": 10,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],

@@ -188,7 +188,7 @@ class _Plan:
 
     def _units(self, record: Any, size: int, places: dict[str, int], **fields: int) -> Table:
         offsets = np.arange(0, size, self.unit)
-        table = np.zeros(len(offsets), record)
+        table: Table = np.zeros(len(offsets), record)
         table["size"] = np.minimum(self.unit, size - offsets)
         for name, value in ({k: start + offsets for k, start in places.items()} | fields).items():
             table[name] = value

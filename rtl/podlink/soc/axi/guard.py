@@ -57,7 +57,7 @@ def guard(m: Module, config: AxiBridgeConfig, requests: Stream, rules: Any) -> S
     m.d.comb += [judged.p[name].eq(found[name]) for name in facts]
     with m.If(Cat(found.invalid, found.is_atomic & found.miscounted).any()):
         m.d.comb += status.eq(Status.INVALID)
-    with m.Elif(found.beyond | ~found.allowed.any()):
+    with m.Elif(Cat(found.beyond, ~found.allowed.any()).any()):
         m.d.comb += status.eq(Status.DENIED)
     with m.Elif(found.request.poison):
         m.d.comb += status.eq(Status.POISONED)
