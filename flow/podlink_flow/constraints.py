@@ -42,7 +42,8 @@ def xdc(top: str, pins: Sequence[Pin]) -> str:
     lines = [f"# Read this with: read_xdc -ref {top} {top}.xdc", _WHY, ""]
     lines += [f"set {clock} [get_clocks -of_objects [get_ports {clock}]]" for clock in clocks]
     for source, sink in permutations(clocks, 2):
-        shorter = f'[get_property -min PERIOD "${source} ${sink}"]'
+        both = f"[get_clocks -of_objects [get_ports {{{source} {sink}}}]]"
+        shorter = f"[get_property -min PERIOD {both}]"
         path = f"-from ${source} -through [get_nets -hierarchical] -to ${sink}"
         lines.append(f"set_max_delay -datapath_only {path} {shorter}")
     return "\n".join([*lines, ""])

@@ -36,14 +36,15 @@ def test_fusesoc_lints_it(files):
 def test_the_template_and_the_file_list_compile_beside_another_export(files, tmp_path):
     other = gen_files("port_crossing", tmp_path, CROSSING, name="other", external_rams=True)
     (user := tmp_path / "user.v").write_text(
-        'module user;\n`include "top_template.vh"\nendmodule\n'
+        "module user(input wire aclk, aresetn, link_aclk, link_aresetn);\n"
+        '`include "top_template.vh"\nendmodule\n'
     )
     command = ["iverilog", "-Wportbind", "-o", tmp_path / "a.out", "-f", "top.f", user]
     assert output_of(*command, other["verilog"], other["rams"], cwd=files["verilog"].parent) == ""
 
 
 def test_the_constraints_name_each_port_once(files):
-    ports = re.findall(r"(?m)^wire (?:\[\S+)? *(\w+);", files["template"].read_text())
+    ports = re.findall(r"(?m)^  \.(\w+) ", files["template"].read_text())
     sdc = files["sdc"].read_text()
     clocks = re.findall(r"create_clock -name (\w+)", sdc)
     assert clocks == ["aclk", "link_aclk"]

@@ -159,6 +159,30 @@ async def a_silent_peer_fails_after_its_retries_and_can_be_opened_anew(dut):
 
 
 @bench_test
+async def endless_nacks_time_out(dut):
+    bench = await Bench.started(dut, timeout=200, retries=1)
+    await bench.post({"length": 8})
+    nack = frame(1, XPU, NACK, 0, NACK_BODY.pack(0, 0x0B, 0, 0, 0, 0, 0, 0))
+    for _ in range(12):
+        await bench.exchange(nack, cycles=60)
+    assert bench.statuses() == [Status.UNDELIVERABLE]
+
+
+@bench_test
+async def nothing_of_a_failed_connection_outlasts_its_reopening(dut):
+    bench = await Bench.started(dut, timeout=100, retries=1)
+    dut.stop.value = 0b01
+    await bench.post(*[{"length": 600, "has_immediate": 1}] * 2)
+    await bench.connect(1, 1000)  # it waits for those two to fail
+    await bench.post({"length": 8})
+    assert bench.statuses() == [Status.UNDELIVERABLE] * 2
+    dut.stop.value = 0
+    assert {each.psn for each in await bench.exchange(cycles=80)} == {1000}
+    await bench.exchange(sack(1, 1000))
+    assert (bench.statuses(), bench.counts("drop_failed")) == ([Status.OK], [8])
+
+
+@bench_test
 async def a_failure_names_its_transfer_and_flushes_the_rest(dut):
     bench = await Bench.started(dut)
     await bench.post(*[{"length": 600}] * 3)
@@ -210,7 +234,8 @@ async def keys_and_bounds_are_checked_before_anything_is_written(dut):
     for peer, address, key in attempts:
         _, nak = await bench.exchange(write(peer, 0, address, b"no", key=key))
         assert (nak.opcode, nak.psn, nak.body) == (ACKNOWLEDGE, 0, b"\x62\0\0\0")
-    assert (bench.target.served, bench.counts("drop_denied")) == ([], [5])
+    await bench.exchange(write(3, 0, 0x100, b"", immediate=1, key=8))
+    assert (bench.target.served, bench.values(), bench.counts("drop_denied")) == ([], [], [6])
     (reply,) = await bench.exchange(write(3, 0, 0x1FE, b"ok", key=7, ackreq=1))
     assert (reply.sack, bench.load(0x1FE, 2)) == ((0, []), b"ok")
 
@@ -222,7 +247,7 @@ async def a_failed_write_is_never_acknowledged(dut):
     replies = await bench.exchange(*frames)
     assert {(each.opcode, each.psn, each.body[0]) for each in replies} == {(ACKNOWLEDGE, 0, 0x63)}
     await bench.connect(1, 9)
-    (reply,) = await bench.exchange(write(1, 9, AT, b"", 7, key=0, ackreq=1))
+    (reply,) = await bench.exchange(write(1, 9, 0, b"", 7, ackreq=1))
     assert (reply.sack, bench.values()) == ((9, []), [7])
 
 

@@ -56,10 +56,13 @@ async def begin(dut, stall=0.0):
     resets = [dut.rst, *[getattr(dut, f"{end}_link_rst") for end in "ab" * link_clock]]
     await power_up(dut)
     Clock(dut.clk, 10, "ns", impl="gpi").start()
-    for end in "ab" * link_clock:
-        Clock(getattr(dut, f"{end}_link_clk"), 8, "ns", impl="gpi").start()
+    clocks = [Clock(getattr(dut, f"{e}_link_clk"), 8, "ns", impl="gpi") for e in "ab" * link_clock]
+    for clock in clocks:
+        clock.start()
     await ClockCycles(dut.clk, POWER_UP_CYCLES)
     chips = [Chip(dut, end, names, stall) for end in "ab"]
+    for chip, clock in zip(chips, clocks, strict=False):
+        chip.link_clock = clock
     await ClockCycles(dut.clk, 2)
     for pin in resets:
         pin.value = 0
@@ -83,6 +86,17 @@ async def any_loads_and_stores_reach_the_other_memory(dut):
     ]
     await gather(*(round_trip(*ends, *job) for job in jobs for ends in ((a, b), (b, a))))
     assert await a.registers.get("axi_count_served") == await b.registers.get("axi_count_served")
+
+
+@bench
+async def any_two_managers_write_to_each_other_at_once(dut):
+    """F23: each also writes to a target that refuses, and they take the two in opposite order."""
+    a, b = await begin(dut, 0.3)
+    data = {chip: random.randbytes(700) for chip in (a, b)}
+    orders = {a: (WINDOW, 0), b: (0, WINDOW)}
+    done = await gather(*(chip.cpu.write(at, data[chip]) for chip in orders for at in orders[chip]))
+    assert [each.resp for each in done] == [OKAY, DECERR, DECERR, OKAY]
+    assert (b.memory.read(0, 700), a.memory.read(0, 700)) == (data[a], data[b])
 
 
 @bench
@@ -112,18 +126,27 @@ async def any_peer_that_never_answers_gets_slverr(dut):
 
 
 @bench
-async def two_clocks_leave_no_bus_hanging_while_the_link_is_in_reset(dut):
-    a, _ = await begin(dut)
-    await a.registers.set("port_", irq_enable=1)
-    await ClockCycles(dut.clk, 8)
-    assert a.irq.value
-    writing = cocotb.start_soon(a.cpu.write(WINDOW, bytes(4096)))
+@cocotb.parametrize(stops=[False, True])
+async def two_clocks_leave_no_bus_hanging_while_the_link_is_in_reset(dut, stops):
+    a, b = await begin(dut)
+    await b.registers.set("port_", irq_status=15, irq_enable=2)
+    writing = cocotb.start_soon(b.cpu.write(WINDOW, bytes(4096)))
     await ClockCycles(dut.clk, 100)
-    dut.a_link_rst.value = 1
+    if stops:
+        b.link_clock.stop()
+    dut.b_link_rst.value = 1
     assert (await writing).resp == SLVERR
-    assert (await a.cpu.read(WINDOW, 8)).resp == SLVERR
-    assert await a.registers.write("port_timeout", 5) == SLVERR
-    assert await a.registers.get("axi_windows_0_size_bits") == 21
-    dut.a_link_rst.value = 0
+    assert (await b.cpu.read(WINDOW, 8)).resp == SLVERR
+    assert await b.registers.write("port_timeout", 5) == SLVERR
+    assert await b.registers.get("axi_windows_0_size_bits") == 21
+    if stops:
+        b.link_clock.start()
     await ClockCycles(dut.clk, 40)
-    assert (await a.registers.get("port_irq_enable"), a.irq.value) == (0, 0)
+    dut.b_link_rst.value = 0
+    await ClockCycles(dut.clk, 60)
+    assert (await b.registers.get("port_xpu"), b.irq.value) == (1, 1)
+    for chip in a, b:
+        await chip.registers.until("port_up", 1)
+        await chip.registers.set("port_connect_", peer=1 - chip.xpu, first_psn=90_000, send=1)
+        await chip.registers.until("port_connect_send", 0)
+    await gather(round_trip(a, b, 0, 300), round_trip(b, a, 0, 300))

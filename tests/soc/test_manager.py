@@ -118,6 +118,24 @@ async def emulated_atomics_take_effect_in_order(dut, stall):
 
 
 @bench
+async def plain_a_rule_that_changes_within_a_write_lets_in_all_of_it_or_none(dut):
+    peers, memory, outcomes = await begin(dut, 0.3), ram(dut), set()
+
+    async def flicker():
+        while True:
+            await RisingEdge(dut.clk)
+            dut.rules_0_write.value = random.getrandbits(1)
+
+    cocotb.start_soon(flicker())
+    for n in range(30):
+        data = random.randbytes(256)
+        status = (await peers.transact(Request(op=Op.WRITE, address=256 * n, data=data))).status
+        assert memory.read(256 * n, 256) == (data if status is Status.OK else bytes(256))
+        outcomes.add(status)
+    assert outcomes == {Status.OK, Status.DENIED}
+
+
+@bench
 async def plain_access_is_denied_unless_a_rule_allows_it(dut):
     peers, memory = await begin(dut, 0.2), ram(dut)
     set_row(dut, "rules", 0, read=0, write=0)

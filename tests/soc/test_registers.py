@@ -148,6 +148,8 @@ async def a_soft_reset_waits_for_open_transactions_and_keeps_the_settings(dut, c
     assert await registers.get("soft_reset") == 1
     memory.respond(Response.to(first))
     await xpu.response(first)
+    await ClockCycles(dut.clk, 1000)
+    assert await registers.get("soft_reset") == 1  # the answer has time to leave
     await ClockCycles(dut.clk, 100)
     names = ("soft_reset", "count_identified", "timeout")
     assert [await registers.get(name) for name in names] == [0, 0, 7]

@@ -251,6 +251,20 @@ async def responses_keep_the_order_of_their_commands(dut):
 
 
 @bench
+async def a_command_that_waits_while_its_window_closes_is_refused(dut):
+    manager, peers = await begin(dut)
+    manager.w.stall = 1.0
+    for n in range(2):
+        manager.write(NEAR + 0x5000 + 0x1000 * n, [word(NEAR + 0x5000 + 0x1000 * n, b"x")], id=n)
+    await ClockCycles(dut.clk, 20)
+    dut.windows_0_size_bits.value = 0
+    await ClockCycles(dut.clk, 4)
+    manager.w.stall = 0.0
+    assert [await manager.written() for _ in range(2)] == [(0, OKAY), (1, DECERR)]
+    assert [address for address, _ in peers.pieces()] == [0x5000]
+
+
+@bench
 async def withheld_responses_stop_requests_at_the_limit(dut):
     """F24. The registers of B and R hold a few more."""
     manager, peers = await begin(dut)

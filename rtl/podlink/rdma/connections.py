@@ -15,7 +15,7 @@ from .config import RdmaEngineConfig
 from .records import Failure, Kind, Mark, Reply
 from .wire import PSN_BITS, Syndrome
 
-READERS = 3
+READERS = 4
 
 
 def row_layout(config: RdmaEngineConfig) -> data.StructLayout:

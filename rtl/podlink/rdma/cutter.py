@@ -34,6 +34,7 @@ class Cutter(wiring.Component):
     row: Any
     next_psn: Any
     advance: Signal
+    idle: Signal
 
     def __init__(self, config: RdmaEngineConfig) -> None:
         self.config = config
@@ -45,6 +46,7 @@ class Cutter(wiring.Component):
                 "row": Out(row_lookup(config)),
                 "next_psn": Out(lookup_signature(PSN_BITS, config.peers)),
                 "advance": Out(1),
+                "idle": Out(1),
             }
         )
 
@@ -71,7 +73,7 @@ class Cutter(wiring.Component):
         ]
         with m.FSM():
             with m.State("IDLE"):
-                m.d.comb += self.i.ready.eq(self.enable)
+                m.d.comb += [self.i.ready.eq(self.enable), self.idle.eq(1)]
                 m.d.sync += work.eq(self.i.p)
                 with m.If(fire(self.i)):
                     m.next = "LOOK"

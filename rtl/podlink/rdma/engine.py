@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -28,6 +28,7 @@ from .receiver import Receiver
 from .records import Completion, Immediate, Mark, Region, Work
 from .reporter import Reporter
 
+_SETTLING_CYCLES = 4  # more than a packet takes to show at the far end of a FIFO
 _COUNTING = (Ledger, Framer, Connections, Deframer, Receiver, Reporter)
 
 
@@ -108,10 +109,12 @@ class RdmaEngine(wiring.Component):
         ]
         m.d.comb += [part.xpu.eq(xpu) for part in (puller, framer, deframer)]
 
-        self._cut(m, connections, ledger)
+        m.submodules.cutter = cutter = Cutter(config)
+        self._cut(m, cutter, connections, ledger)
         forward(m, ledger.o, puller.i)
         forward(m, puller.o, framer.writes)
         forward(m, puller.chunks, framer.chunks)
+        share(m, connections.rows[-1], framer.row)
         forward(m, framer.failure, connections.failures[1])
         seal(m, config, xpu, framer.o, self.payload_o)
         m.d.comb += [framer.stop.eq(self.stop), framer.paths_off.eq(self.paths_off)]
@@ -128,21 +131,22 @@ class RdmaEngine(wiring.Component):
         m.d.comb += [receiver.regions.eq(self.regions), self.held[WRITES].eq(deframer.held)]
 
         self._share_memory(m, puller, placer, reporter)
-        self._connect(m, [*connections.restart, receiver.restart, reporter.restart])
+        tables = [*connections.restart, receiver.restart, reporter.restart]
+        busy = Cat(~cutter.idle, ~ledger.idle, puller.o.valid, framer.failure.valid).any()
+        m.d.comb += cutter.enable.eq(self.ready & self.connect_i.ready)
+        self._connect(m, tables, busy)
         return m
 
-    def _cut(self, m: Module, connections: Connections, ledger: Ledger) -> None:
-        m.submodules.cutter = cutter = Cutter(self.config)
+    def _cut(self, m: Module, cutter: Cutter, connections: Connections, ledger: Ledger) -> None:
         forward(m, self.work_i, cutter.i)
         forward(m, cutter.o, ledger.i)
         forward(m, ledger.done, self.done_o)
         forward(m, ledger.gives_up, connections.failures[0])
         forward(m, connections.nacked, ledger.nacked)
-        for port, lookup in zip(connections.rows, (cutter.row, *ledger.rows), strict=True):
+        for port, lookup in zip(connections.rows[:-1], (cutter.row, *ledger.rows), strict=True):
             share(m, port, lookup)
         share(m, connections.next_psn, cutter.next_psn)
         m.d.comb += [
-            cutter.enable.eq(self.ready),
             connections.advance.eq(cutter.advance),
             ledger.timeout.eq(self.timeout),
             ledger.retries.eq(self.retries),
@@ -158,13 +162,20 @@ class RdmaEngine(wiring.Component):
             is_its = self.rsp_i.p.tag[TICKET_BITS:] == op.value
             m.d.comb += [sink.valid.eq(self.rsp_i.valid & is_its), sink.p.eq(self.rsp_i.p)]
 
-    def _connect(self, m: Module, tables: Sequence[Stream]) -> None:
-        """Hands each command to every table. One for no peer changes nothing."""
+    def _connect(self, m: Module, tables: Sequence[Stream], busy: Value) -> None:
+        """Hands each command to every table, once no packet of the old numbers is left to send.
+
+        One for no peer changes nothing.
+        """
         mark, due = view(Mark, reset_less=True), Signal(len(tables))
+        quiet = Signal(_SETTLING_CYCLES)
         m.d.comb += self.connect_i.ready.eq(~due.any())
         for n, table in enumerate(tables):
-            m.d.comb += [table.valid.eq(due[n]), table.p.eq(mark)]
-        m.d.sync += due.eq(due & ~Cat(table.ready for table in tables))
+            m.d.comb += [table.valid.eq(due[n] & quiet.all()), table.p.eq(mark)]
+        m.d.sync += [
+            quiet.eq(Mux(due.any() & ~busy, Cat(1, quiet), 0)),
+            due.eq(due & ~Cat(map(fire, tables))),
+        ]
         with m.If(fire(self.connect_i)):
             is_known = at_most(self.connect_i.p.peer, self.config.peers - 1)
             m.d.sync += [mark.eq(self.connect_i.p), due.eq(Mux(is_known, -1, 0))]

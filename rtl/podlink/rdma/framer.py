@@ -11,10 +11,11 @@ from ..lib.bits import at_most, encode_one_hot, reverse_bytes, view
 from ..lib.counters import count_events, counter_layout, event_flags
 from ..lib.merger import Merger
 from ..lib.relay import relay
-from ..lib.stream import Stream, channel, fire, forward, packets
+from ..lib.stream import Stream, channel, fire, forward, packets, stalled
 from ..memory.port import PEER_BITS, Status
 from . import wire
 from .config import PATHS, REPLIES, WRITES, RdmaEngineConfig
+from .connections import row_lookup
 from .icrc import Route
 from .puller import chunk_layout
 from .records import Failure, Kind, Packet, Reply
@@ -26,18 +27,24 @@ class Framer(wiring.Component):
 
     A write begins once its first chunk is here. Each takes the next path that is not in
     ``paths_off``, and a reply the path of the packet that drew it. A write whose read has failed
-    leaves ``spoilt``, and shows on ``failure``.
+    leaves ``spoilt``, and shows on ``failure``. One whose connection has failed is discarded, even
+    while its class is stopped.
 
     Latency: 3 cycles. Throughput: 1 beat per cycle, and 1 cycle more for each packet.
     """
 
-    COUNTERS: ClassVar = {"writes_sent": "Packets with data", "replies_sent": "SACKs, NACKs, NAKs"}
+    COUNTERS: ClassVar = {
+        "writes_sent": "Packets with data",
+        "replies_sent": "SACKs, NACKs, NAKs",
+        "drop_failed": "Packets whose connection failed before they could leave",
+    }
 
     writes: Stream
     chunks: Stream
     replies: Stream
     o: Stream
     failure: Stream
+    row: Any
     stop: Signal
     paths_off: Signal
     xpu: Signal
@@ -55,6 +62,7 @@ class Framer(wiring.Component):
                 "replies": In(stream.Signature(Reply)),
                 "o": Out(packets(config.width, sideband=Route)),
                 "failure": Out(stream.Signature(Failure)),
+                "row": Out(row_lookup(config)),
                 "stop": In(2),
                 "paths_off": In(PATHS),
                 "xpu": In(PEER_BITS),
@@ -69,8 +77,12 @@ class Framer(wiring.Component):
         forward(m, merger.o, self.o)
         events = event_flags(self.COUNTERS)
         count_events(m, self.counters, events)
+        is_looked_up, has_failed = Signal(), self.row.data.status != Status.OK
+        m.d.sync += is_looked_up.eq(stalled(self.writes))
         m.d.comb += [
-            events.writes_sent.eq(fire(self.writes)),
+            self.row.addr.eq(self.writes.p.peer),
+            events.writes_sent.eq(fire(self.writes) & ~has_failed),
+            events.drop_failed.eq(fire(self.writes) & has_failed),
             events.replies_sent.eq(fire(self.replies)),
         ]
 
@@ -84,15 +96,24 @@ class Framer(wiring.Component):
 
         with m.FSM():
             with m.State("CHOOSE"):
-                can_write = self.writes.valid & (self.chunks.valid | (write.length == 0))
+                can_write = is_looked_up & (self.chunks.valid | (write.length == 0))
                 with m.If(self.replies.valid & ~self.stop[REPLIES]):
                     self._begin_reply(m)
                     m.d.sync += has_data.eq(0)
                     m.next = "HEADERS"
+                with m.Elif(can_write & has_failed):
+                    m.d.comb += self.writes.ready.eq(1)
+                    with m.If(write.length != 0):
+                        m.next = "DISCARD"
                 with m.Elif(can_write & ~self.stop[WRITES]):
                     self._begin_write(m)
                     m.d.sync += [has_data.eq(write.length != 0), psn.eq(write.psn)]
                     m.next = "HEADERS"
+
+            with m.State("DISCARD"):
+                m.d.comb += self.chunks.ready.eq(1)
+                with m.If(self.chunks.valid & chunk.last):
+                    m.next = "CHOOSE"
 
             with m.State("HEADERS"):
                 ends = at_most(left, config.lanes)

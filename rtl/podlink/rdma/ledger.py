@@ -49,6 +49,7 @@ class Ledger(wiring.Component):
     rows: Any
     timeout: Signal
     retries: Signal
+    idle: Signal
     counters: Any
 
     def __init__(self, config: RdmaEngineConfig) -> None:
@@ -67,6 +68,7 @@ class Ledger(wiring.Component):
                 "rows": Out(row_lookup(config)).array(2),
                 "timeout": In(32),
                 "retries": In(3),
+                "idle": Out(1),
                 "counters": Out(counter_layout(self.COUNTERS)),
             }
         )
@@ -83,6 +85,7 @@ class Ledger(wiring.Component):
         m.d.sync += [now.eq(now + 1), tail.eq(tail + fire(self.i))]
         m.d.comb += [
             self.i.ready.eq((tail != head ^ slots) & out.i.ready & ~resending),
+            self.idle.eq((head == tail) & ~out.o.valid),
             entries.write.en.eq(fire(self.i)),
             entries.write.addr.eq(tail),
             entries.write.data.eq(self.i.p),
@@ -182,8 +185,9 @@ class Ledger(wiring.Component):
                 out.p.eq(entry.packet),
                 out.p.again.eq(1),
                 out.p.ack_request.eq(1),
+                timers.write.en.eq(out.ready & overdue),  # so that endless NACKs time out too
                 timers.write.addr.eq(at),
-                timers.write.data.retries.eq(timer.retries + overdue),
+                timers.write.data.retries.eq(timer.retries + 1),
             ]
 
     def _wanted(self, m: Module, visited: Any, moves: Value) -> Value:

@@ -121,16 +121,17 @@ class Receiver(wiring.Component):
         return m
 
     def _allows(self, m: Module, arrival: Any) -> Value:
-        """A packet without data touches no memory, and needs no key."""
+        """A packet without data touches no memory, so it needs a key and has no bounds."""
         last = named(m, arrival.address + arrival.length - 1, "last")
+        is_empty = arrival.length == 0
 
         def covers(region: Any) -> Value:
             is_for_peer = region.any_peer | (region.peer == arrival.origin.peer)
             inside = (region.first <= arrival.address) & (last <= region.last)
-            return region.open & (region.key == arrival.key) & is_for_peer & inside
+            return region.open & (region.key == arrival.key) & is_for_peer & (inside | is_empty)
 
         regions = (self.regions[n] for n in range(self.config.regions))
-        return (arrival.length == 0) | Cat(map(covers, regions)).any()
+        return Cat(map(covers, regions)).any()
 
     def _judge(
         self, m: Module, row: Any, distance: Value, allowed: Value, lacks_room: Value, refusal: Any

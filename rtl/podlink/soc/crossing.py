@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..lib.config import WIDTHS, check_choice, check_power_of_two
 from ..lib.counters import count, counter_layout
 from ..lib.crossing import Crossing
-from ..lib.domains import domain_from_pins
+from ..lib.domains import domain_from_pins, is_held
 from ..lib.fifo import Fifo
 from ..lib.levels import step
 from ..lib.stream import SkidBuffer, Stream, fire, first_beat, forward
@@ -34,7 +34,8 @@ class PortCrossing(wiring.Component):
     The clocks may have any ratio. Either side may be reset alone, with all that is on that side,
     while its clock runs. The other side then answers its own open requests ``UNDELIVERABLE``, and
     new ones too until the reset is over. It passes on no part of a message, and discards the
-    responses that were meant for the side that forgot them.
+    responses that were meant for the side that forgot them. ``link_clk`` may stop while
+    ``link_rst`` is high, if it runs again before that falls.
 
     Latency: 3 cycles of the receiver's clock after the last beat of a message, and 4 more for the
     synchronisers. Throughput: 1 beat per cycle of the slower clock, on each stream.
@@ -72,6 +73,7 @@ class PortCrossing(wiring.Component):
         gates = {"sync": Gate(self.config), "far": Gate(self.config)}
         m.submodules.near = gates["sync"]
         m.submodules.far = DomainRenamer("far")(gates["far"])
+        there = {"sync": ~is_held(m, self.link_rst), "far": 1}  # the other side, as each sees it
         for domain, other, prefix in (("sync", "far", ""), ("far", "sync", "link_")):
             gate = gates[domain]
             for kind in ("req", "rsp"):
@@ -83,8 +85,8 @@ class PortCrossing(wiring.Component):
                 m.submodules[f"{kind}_from_{domain}"] = crossing
                 forward(m, sent, crossing.i)
                 forward(m, crossing.o, received)
-                m.d.comb += gate.sending[n].eq(crossing.i_up)
-                m.d.comb += gates[other].receiving[n].eq(crossing.o_up)
+                m.d.comb += gate.sending[n].eq(crossing.i_up & there[domain])
+                m.d.comb += gates[other].receiving[n].eq(crossing.o_up & there[other])
 
         m.d.sync += self.up.eq(gates["sync"].up)
         count(m, self.counters.crossing_resets, self.up & ~gates["sync"].up)

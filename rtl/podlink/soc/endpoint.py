@@ -12,7 +12,7 @@ from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
 from ..lib.config import check_choice
-from ..lib.domains import domain_from_pins
+from ..lib.domains import domain_from_pins, is_held
 from ..lib.stream import Stream, forward
 from .axi import AxiBridge, AxiBridgeConfig
 from .axi.signals import axi4_lite
@@ -71,7 +71,7 @@ class AxiEndpoint(wiring.Component):
     open and no peer is allowed in. The ports that face the PHY are those of the fabric's port.
 
     With ``link_clock``, those ports and the port's page are on ``link_clk``. Either side may then
-    be reset alone, as :class:`PortCrossing` says; ``link_rst`` clears the port's page.
+    be reset alone, as :class:`PortCrossing` says; the port's page keeps its settings.
     """
 
     s_axi: Any
@@ -99,7 +99,7 @@ class AxiEndpoint(wiring.Component):
         m, link = Module(), Module()
         m.submodules.bridge = bridge = self.bridge
         m.submodules.bank = near = Bank(self.pages[1:], first=1)
-        link.submodules.bank = far = Bank(self.pages[:1])
+        far = Bank(self.pages[:1])
         pass_through(m, self, bridge, ("s_axi", "m_axi"))
         pass_through(m, self, self.port, self._phy)
         port = wiring.Signature(
@@ -112,21 +112,35 @@ class AxiEndpoint(wiring.Component):
             m.submodules.link = DomainRenamer("link")(link)
             far_irq = Signal()
             m.submodules.irq_cdc = FFSynchronizer(far.irq, far_irq)
-            self._cross(m, port)
-            self._share_bus(m, near, *across(m, far, "link"))
+            m.submodules.far_bank = self._kept(m, far, self._cross(m, port))
+            self._share_bus(m, near, *across(m, far, "link", is_held(m, self.link_rst)))
         else:
+            link.submodules.bank = far
             m.submodules.link, far_irq = link, far.irq
             _join(m, bridge, port)
             self._share_bus(m, near, far.i, far.o)
         m.d.sync += self.irq.eq(near.irq | far_irq)
         return m
 
-    def _cross(self, m: Module, port: Any) -> None:
+    def _kept(self, m: Module, bank: Bank, linked: Signal) -> Any:
+        """``bank``, which ``link_rst`` clears only until the link's side first comes up.
+
+        Were a later one to clear ``xpu``, the open windows would send in the name of XPU 0.
+        """
+        fresh, fresh_seen = Signal(init=1), Signal()
+        m.d.sync += fresh.eq(fresh & ~linked)
+        m.submodules.fresh_cdc = FFSynchronizer(fresh, fresh_seen, o_domain="link")
+        domain_from_pins(m, "kept", self.link_clk, self.link_rst & fresh_seen)
+        return DomainRenamer("kept")(bank)
+
+    def _cross(self, m: Module, port: Any) -> Signal:
+        """Returns whether the crossing is up."""
         config = PortCrossingConfig(width=self.config.width, slots=2 * self.config.slot_count)
         m.submodules.crossing = crossing = PortCrossing(config)
         m.d.comb += [crossing.link_clk.eq(self.link_clk), crossing.link_rst.eq(self.link_rst)]
         _join(m, self.bridge, crossing)
         _join(m, crossing, port, "link_")
+        return crossing.up
 
     def _share_bus(self, m: Module, near: Bank, far_i: Stream, far_o: Stream) -> None:
         accesses, replies = serve(m, self.s_axil)

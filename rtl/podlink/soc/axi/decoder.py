@@ -83,8 +83,8 @@ def decode(
     m: Module, config: AxiBridgeConfig, commands: Stream, windows: Any, masks: list[Signal]
 ) -> Stream:
     """The bursts that ``commands`` stand for, a cycle later and at half the rate."""
-    found = relay(m, _look_up(m, config, commands, windows, masks))
-    command, hits = found.p.command, found.p.hits
+    found = relay(m, _measure(m, config, commands))
+    command, hits = found.p.command, _hits(m, commands, windows, masks)
     bursts = channel(burst_layout(config), "bursts")
     burst, path = bursts.p, bursts.p.path
     m.d.comb += [bursts.valid.eq(found.valid), found.ready.eq(bursts.ready)]
@@ -131,11 +131,9 @@ def decode(
     return bursts
 
 
-def _look_up(
-    m: Module, config: AxiBridgeConfig, commands: Stream, windows: Any, masks: list[Signal]
-) -> Stream:
-    """``commands``, with the windows that hold each, and the bytes from first beat to last."""
-    layout = {"command": commands.p.shape(), "hits": config.windows, "span": 8 + config.lane_bits}
+def _measure(m: Module, config: AxiBridgeConfig, commands: Stream) -> Stream:
+    """``commands``, with the bytes from first beat to last."""
+    layout = {"command": commands.p.shape(), "span": 8 + config.lane_bits}
     looked = channel(data.StructLayout(layout), "looked")
     m.d.comb += [
         looked.valid.eq(commands.valid),
@@ -143,11 +141,17 @@ def _look_up(
         looked.p.command.eq(commands.p),
         looked.p.span.eq(commands.p.len << commands.p.size),
     ]
+    return looked
+
+
+def _hits(m: Module, commands: Stream, windows: Any, masks: list[Signal]) -> Signal:
+    """The windows that hold the last command taken. One that closes while it waits is lost."""
+    hits = Signal(len(masks), reset_less=True)
     for n, mask in enumerate(masks):
         differs = (commands.p.addr ^ windows[n].base)[PAGE_BITS:] & ~mask
         is_open = ~at_most(windows[n].size_bits, PAGE_BITS - 1)
-        m.d.comb += looked.p.hits[n].eq(is_open & (differs == 0))
-    return looked
+        m.d.sync += hits[n].eq(is_open & Mux(commands.ready, differs == 0, hits[n]))
+    return hits
 
 
 def _atomic(m: Module, config: AxiBridgeConfig, command: Any, burst: Any) -> Value:

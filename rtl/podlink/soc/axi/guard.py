@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data
 
-from ...lib.bits import less
+from ...lib.bits import less, named
 from ...lib.stream import Stream, channel, first_beat, register
 from ...memory.port import PEER_BITS, Op, Status, has_two_operands, is_invalid, request_layout
 from .config import AxiBridgeConfig
@@ -55,9 +55,14 @@ def guard(m: Module, config: AxiBridgeConfig, requests: Stream, rules: Any) -> S
     found, status = held.p, judged.p.status
     m.d.comb += [judged.valid.eq(held.valid), held.ready.eq(judged.ready)]
     m.d.comb += [judged.p[name].eq(found[name]) for name in facts]
+    # A rule may change between two beats, and a request's verdict must not.
+    was_allowed = Signal(reset_less=True)
+    allowed = named(m, Mux(found.first, found.allowed.any(), was_allowed), "allowed")
+    with m.If(held.valid):
+        m.d.sync += was_allowed.eq(allowed)
     with m.If(Cat(found.invalid, found.is_atomic & found.miscounted).any()):
         m.d.comb += status.eq(Status.INVALID)
-    with m.Elif(Cat(found.beyond, ~found.allowed.any()).any()):
+    with m.Elif(Cat(found.beyond, ~allowed).any()):
         m.d.comb += status.eq(Status.DENIED)
     with m.Elif(found.request.poison):
         m.d.comb += status.eq(Status.POISONED)

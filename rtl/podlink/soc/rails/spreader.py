@@ -17,7 +17,7 @@ from .config import RailsConfig
 
 _HASH_BITS = 16
 _GOLDEN = 40503
-"""2^16 over the golden ratio. Its multiples spread evenly, at any stride."""
+"""2^16 over the golden ratio. Its multiples spread evenly, at the strides that are usual."""
 
 _SHARE_BITS = 10
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, DomainRenamer, Module, Mux, Signal
+from amaranth.hdl import Cat, DomainRenamer, Module, Mux, Signal, Value
 
 from ...lib.bits import view
 from ...lib.crossing import Crossing
@@ -56,15 +56,15 @@ def serve(m: Module, axil: Any) -> tuple[Stream, Stream]:
     return accesses, replies
 
 
-def across(m: Module, bank: Bank, domain: str) -> tuple[Stream, Stream]:
+def across(m: Module, bank: Bank, domain: str, held: Value) -> tuple[Stream, Stream]:
     """The ``i`` and ``o`` of a ``bank`` in ``domain``, in the ``sync`` domain.
 
-    While that domain is in reset, every access is refused.
+    While that domain is in reset, or ``held`` says so, every access is refused.
     """
     m.submodules.asking = asking = Crossing(ACCESS, i_domain="sync", o_domain=domain, depth=4)
     m.submodules.telling = telling = Crossing(REPLY, i_domain=domain, o_domain="sync", depth=4)
     accesses, replies = channel(ACCESS, "far_accesses"), channel(REPLY, "far_replies")
-    up, waiting, lost = asking.i_up & telling.o_up, Signal(), Signal()
+    up, waiting, lost = asking.i_up & telling.o_up & ~held, Signal(), Signal()
     m.d.comb += [
         asking.i.valid.eq(accesses.valid & up),
         asking.i.p.eq(accesses.p),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, ClockSignal, DomainRenamer, Module, ResetSignal, Signal, Value
+from amaranth.hdl import Cat, ClockSignal, DomainRenamer, Module, Mux, ResetSignal, Signal, Value
 
 from ...lib.domains import domain_from_pins
 from ...lib.levels import step
@@ -11,6 +11,8 @@ from ...memory.port import TAG_BITS
 from .model import Page
 
 _RESET_CYCLES = 4
+_LEAVING_CYCLES = 1023
+"""For the last answers to reach the wire. A link that is stopped must not hold the reset up."""
 
 
 def restartable(m: Module, core: Any, body: Any, page: Page, outer: Any = None) -> None:
@@ -28,6 +30,9 @@ def restartable(m: Module, core: Any, body: Any, page: Page, outer: Any = None) 
         forward(m, outer.rsp_i, core.rsp_i)
         quiet.append(_held(m, outer.req_i, core.req_i, core.rsp_o, hold))
         quiet.append(_held(m, core.req_o, outer.req_o, core.rsp_i, hold))
+        leaving = Signal(range(_LEAVING_CYCLES + 1))
+        m.d.sync += leaving.eq(Mux(core.rsp_i.valid, _LEAVING_CYCLES, leaving - leaving.any()))
+        quiet.append(leaving == 0)
 
     # A core's id must be still from the end of its reset on.
     xpu = getattr(core, "xpu", Cat())
