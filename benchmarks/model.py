@@ -23,6 +23,7 @@ def _keys(gbps: int, delay: int, memory: int, op: str, bytes_: int, pattern: str
 IDLE = (
     _keys(320, 35, 50, "write", 96),
     _keys(320, 12, 0, "read", 224),
+    _keys(368, 27, 40, "read", 144),
     _keys(448, 3, 0, "write", 160),
     _keys(224, 60, 130, "read", 32),
 )
@@ -31,6 +32,7 @@ SATURATED = (
     _keys(320, 12, 0, "read", 224),
     _keys(360, 28, 70, "write", 160, "exchange"),
     _keys(224, 60, 130, "read", 256, "exchange"),
+    _keys(304, 42, 85, "read", 192, "exchange"),
     _keys(280, 45, 20, "write", 240, "incast"),
 )
 UNIFORM = (_keys(320, 35, 50, "write", 256, "uniform"), _keys(320, 35, 50, "read", 256, "uniform"))
@@ -38,10 +40,8 @@ UNIFORM = (_keys(320, 35, 50, "write", 256, "uniform"), _keys(320, 35, 50, "read
 
 def idle() -> Iterator[Figure]:
     """The median of 21 transactions, each alone, at times that spread over a UALink flit."""
-    spaced = [
-        keys | {"workload.count": 21, "workload.load": keys["workload.size"] / 64_395.6}
-        for keys in IDLE
-    ]
+    spread = {"workload.count": 21, "workload.stride": 4096}
+    spaced = [keys | spread | {"workload.load": keys["workload.size"] / 64_395.6} for keys in IDLE]
     for fabric, results in _on_each_fabric(spaced):
         errors = [predict(r.scenario).idle_cycles / r.latency_cycles.p50 - 1 for r in results]
         yield _worst(f"{fabric}: idle latency", errors, at_most=5)

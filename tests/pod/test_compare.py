@@ -84,6 +84,19 @@ def test_every_fabric_gets_the_same_buffers_and_bytes_in_flight(fabric):
     assert (scenario.link.replay_bytes, scenario.pod.memory_latency_ns) == (65536, 100)
 
 
+def test_a_transfer_that_outgrows_the_bytes_in_flight_is_cut():
+    keys = (
+        Conditions(None, {"workload.size": 1 << 20, "workload.count": 1}).workload("rdma").workload
+    )
+    assert (keys.size, keys.count, keys.outstanding) == (4096, 256, 16)
+
+
+def test_every_changed_key_is_stated_and_one_noisy_link_stays_one():
+    keys = {"link.retry": False, "link.bit_error_rate": 1e-5}
+    assert Conditions(None, keys).others() == keys
+    assert Conditions(None, keys | {"link.noisy_xpu": 3}).others() == {"link.retry": False}
+
+
 def test_a_scenario_may_ask_for_no_memory_latency():
     assert Conditions(None, {"pod.memory_latency_ns": 0}).links.pod.memory_latency_ns == 0
 

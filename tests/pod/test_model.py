@@ -159,6 +159,11 @@ def test_a_size_beyond_the_cores_is_named():
     assert "the simulated cores allow 262,144" in sizes.notes[0]
 
 
+def test_tables_that_cannot_grow_further_are_named():
+    scenario = load_scenario(None, {"pod.fabric": "rdma", "link.delay_ns": 1300})
+    assert any("own tables hold the rate to" in note for note in size(scenario).notes)
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -24,6 +24,11 @@ def test_two_rails_carry_twice_as_much():
     assert 1.85 < two.goodput_gbps / one.goodput_gbps < 2.01
 
 
+def test_the_first_requests_do_not_wait_for_the_distributor():
+    result = good_run(RAILS, pattern="pair", count=8)
+    assert result.cycles < 1.5 * result.latency_cycles.min
+
+
 def test_a_dead_rail_fails_what_it_held_and_the_other_takes_over(tmp_path):
     outage = {"outage.xpu": 1, "outage.rail": 1, "outage.down_ns": 500, "transport.retries": 1}
     outage |= {"link.replay_limit": 1, "workload.outstanding": 32}

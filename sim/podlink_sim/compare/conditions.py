@@ -8,10 +8,11 @@ from typing import Any
 from podlink_flow.errors import InputError
 from podlink_sim.memory import BLOCK_BYTES
 
+from ..model.traffic import RDMA_MTU
 from ..pod.collectives import unit_bytes
 from ..pod.ethernet_timing import EthernetTiming
 from ..pod.fabrics import FABRICS
-from ..pod.scenario import COLLECTIVES, Scenario
+from ..pod.scenario import COLLECTIVES, RULES, Scenario
 from ..pod.scenario_file import Setting, check_each, read_settings, to_scenario
 
 MEMORY_LATENCY_NS = 100
@@ -30,8 +31,11 @@ class Conditions:
         self._path, self._given = path, _settings({"pod.memory_latency_ns": MEMORY_LATENCY_NS})
         self._given |= {key: setting for key, setting in given.items() if key != "pod.fabric"}
         self.links = _checked(self.pair(next(iter(FABRICS))))
+        size = given.get("workload.size")
+        self.size: int = size.value if size else BLOCK_BYTES
         # By itself each family would size its replay buffer in its own way.
-        replay = {"link.replay_bytes": EthernetTiming(self.links).replay_bytes}
+        most = min(fabric.most_replay_bytes for fabric in FABRICS.values())
+        replay = {"link.replay_bytes": min(EthernetTiming(self.links).replay_bytes, most)}
         self._given |= {} if self.links.link.replay_bytes else _settings(replay)
         self.links = _checked(self.pair(next(iter(FABRICS))))
 
@@ -46,7 +50,9 @@ class Conditions:
             for key, setting in self._given.items()
             if key == "workload.outstanding" or not key.startswith(_OF_THE_POD)
         }
-        return self._scenario(kept | _settings({**_PAIR, **(keys or {})}), fabric)
+        if "link.noisy_xpu" in self._given:  # the errors were not meant for every link
+            kept.pop("link.bit_error_rate", None)
+        return self._scenario(kept | _settings({**_PAIR, **(keys or {})}), fabric, whole=True)
 
     def as_dict(self) -> dict[str, Any]:
         keys = ("link.gbps", "pod.clock_mhz", "link.delay_ns", "switch.extra_latency_ns")
@@ -54,7 +60,15 @@ class Conditions:
         in_flight = BLOCK_BYTES * self.links.workload.outstanding
         return {key: self.links[key] for key in keys} | {"in_flight_bytes": in_flight}
 
-    def _scenario(self, given: dict[str, Setting], fabric: str) -> Scenario | InputError:
+    def others(self) -> dict[str, Any]:
+        """The other keys of the links that are not at their defaults."""
+        default, told = Scenario(), {*self.as_dict(), *_PAIR, "workload.outstanding"}
+        changed = (key for key in RULES if key not in told and self.links[key] != default[key])
+        return {key: self.links[key] for key in changed}
+
+    def _scenario(
+        self, given: dict[str, Setting], fabric: str, *, whole: bool = False
+    ) -> Scenario | InputError:
         """``outstanding`` counts blocks, so that large transfers have as many bytes in flight."""
         default = Scenario()
         size, count, blocks, pattern = (
@@ -62,9 +76,11 @@ class Conditions:
             for key in (f"workload.{name}" for name in ("size", "count", "outstanding", "pattern"))
         )
         keys: dict[str, Any] = {"pod.fabric": fabric}
-        is_cut = size > BLOCK_BYTES and size % BLOCK_BYTES == 0 and not FABRICS[fabric].posts
-        if is_cut and pattern not in COLLECTIVES:
-            keys |= {"workload.size": BLOCK_BYTES, "workload.count": count * size // BLOCK_BYTES}
+        piece = BLOCK_BYTES
+        if FABRICS[fabric].posts:  # several transfers must fit what may be in flight
+            piece = size if whole or 4 * size <= blocks * BLOCK_BYTES else RDMA_MTU
+        if size > piece and size % piece == 0 and pattern not in COLLECTIVES:
+            keys |= {"workload.size": piece, "workload.count": count * size // piece}
         try:
             scenario = to_scenario(given | _settings(keys), self._path)
         except InputError as error:

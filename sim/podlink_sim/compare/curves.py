@@ -57,8 +57,8 @@ def _on_rails(size: int, links: Scenario) -> list[Keys]:
 EXPERIMENTS = {
     "load": Experiment(
         title="Latency against load",
-        method="Evenly spaced writes of 256 bytes. Past a fabric's limit, every write waits behind "
-        "all that are in flight.",
+        method="Evenly spaced writes of 256 bytes. A round trip counts from when the endpoint "
+        "accepts the write.",
         x_label="offered load, % of line rate",
         y_label="median round trip, ns",
         xs=(10, 30, 50, 70, 80, 90),
@@ -95,7 +95,8 @@ EXPERIMENTS = {
     "rails": Experiment(
         title="Balance over rails",
         method=f"One write, on {RAILS} rails against one. RDMA deals it out in chunks of "
-        "{chunk:,} bytes, and the others in blocks of 256. Each rail has the same buffers.",
+        "{chunk:,} bytes, and the others in blocks of 256. The limit on bytes in flight "
+        "is for each rail here, and does not bind RDMA's one write.",
         x_label="bytes in the write",
         y_label="times as fast as one rail",
         xs=(1 << 12, 1 << 14, 1 << 16, 1 << 17, 1 << 18, 1 << 20),

@@ -1,4 +1,4 @@
-"""Draws a comparison's plots as SVG. Each carries its conditions, and no text of the user's."""
+"""Draws a comparison's plots as SVG. Each carries its conditions."""
 
 import io
 import math
@@ -23,6 +23,7 @@ _MARKERS = "osD^vPXh"
 _STAGE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#dddddd", "#56b4e9", "#aaaaaa")
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
+    "text.parse_math": False,  # a plugin may have any name
     "font.size": 10,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "axes.spines.top": False,

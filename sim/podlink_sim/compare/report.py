@@ -24,6 +24,7 @@ def held_equal(comparison: Comparison) -> str:
         + f"{extra:.10g} ns more in the switch, " * bool(extra)
         + f"memory of {memory:.10g} ns; buffers of {buffer:,} bytes, replay buffers of {replay:,}, "
         f"and at most {in_flight:,} bytes in flight."
+        + "".join(f" {key} = {str(value).lower()}." for key, value in comparison.settings.items())
     )
 
 

@@ -40,6 +40,7 @@ class Comparison:
     name: str  # of the scenario's file
     workload: str  # the scenario's, in words
     conditions: dict[str, float]
+    settings: dict[str, Any]  # other keys of the links that are not at their defaults
     fabrics: dict[str, Row]
     curves: dict[str, dict[str, list[Point]]]  # by plot and by fabric
     plots: list[str]

@@ -77,11 +77,13 @@ def compare(
     runs = _Runs(_runnable(cases), jobs)
     pairs = {name: pair for name, row in rows.items() if isinstance(pair := row["pair"], Scenario)}
     counted = areas(pairs, jobs) if "area" in plots else {}
+    least_cut = max(own, key=lambda each: each.workload.size)
     comparison = Comparison(
         ok=not runs.problems,
         name=source.name if source else "",
-        workload=f"{own[0].pod.xpus} XPUs: {describe_workload(own[0])}",
+        workload=f"{least_cut.pod.xpus} XPUs: {describe_workload(least_cut)}",
         conditions=conditions.as_dict(),
+        settings=conditions.others(),
         fabrics={name: _row(rows[name], runs, counted.get(name)) for name in fabrics},
         curves={plot: _curves(EXPERIMENTS[plot], curves[plot], runs) for plot in curves},
         plots=plots,
@@ -180,6 +182,17 @@ def _row(cases: Mapping[str, Case], runs: _Runs, area: Area | None) -> Row:
     )
 
 
+def _piece_notes(conditions: Conditions, own: Scenario) -> Iterator[str]:
+    name, size = own.pod.fabric, own.workload.size
+    if size != conditions.size:
+        yield (
+            f"{name} cuts each {conditions.size:,} bytes into pieces of {size:,}. Each piece picks "
+            "its own target, and the workload's latencies are of a piece."
+        )
+    if size * own.workload.outstanding > conditions.as_dict()["in_flight_bytes"]:
+        yield f"{name} has a whole transfer of {size:,} bytes in flight, more than the others may."
+
+
 def _notes(conditions: Conditions, rows: Mapping[str, Mapping[str, Case]]) -> Iterator[str]:
     default = Scenario()
     for fabric, cases in rows.items():
@@ -189,6 +202,10 @@ def _notes(conditions: Conditions, rows: Mapping[str, Mapping[str, Case]]) -> It
         unheeded = [key for key in own.fabric.ignores if own[key] != default[key]]
         if unheeded:
             yield f"{fabric} ignores {', '.join(unheeded)}, so there the conditions are not equal."
+        if own.link.replay_bytes > (most := own.fabric.most_replay_bytes):
+            yield f"{fabric} has a replay buffer of only {most:,} bytes."
+        if "workload.count" not in own.ignored:
+            yield from _piece_notes(conditions, own)
     yield (
         "These are podlink's implementations, not any vendor's. Time is cycles at "
         f"{conditions.links.pod.clock_mhz:.10g} MHz plus the stated delays. It is not a "

@@ -5,9 +5,10 @@ import math
 from podlink.ethernet import EthernetLinkConfig
 from podlink.ethernet.format import CREDIT_BYTES, MIN_FRAME_BYTES
 
+from ..memory import BLOCK_BYTES
 from ..pod.ethernet_timing import EthernetTiming
 from .profiles import PROFILES
-from .traffic import RDMA_MTU, Traffic
+from .traffic import RDMA_MTU, UPLI_SLOTS, Traffic
 
 _PREAMBLE, _GAP, _SHORT_GAP = 8, 12, 4.5
 _ORDERED_SETS = 0.002  # of the line, for each of retry and credits
@@ -89,6 +90,7 @@ class EthernetModel:
             "cores": self._core_cycles(),
             "switch.max_mpps": frames * traffic.cycles(timing.frame_spacing_ns),
         }
+        limits["slots"] = self._slot_cycles(round_trip)
         if self.profile.has_window:
             commands = scenario.request_slots / 16 * self.most_packed
             is_cut = self.most_packed == scenario.transport.max_commands < 16
@@ -124,6 +126,21 @@ class EthernetModel:
 
     def _frame_bytes(self, command: float, packed: float) -> float:
         return max(MIN_FRAME_BYTES, self._frame + packed * command)
+
+    def _slot_cycles(self, round_trip: float) -> float:
+        """What the tables that the simulator sizes allow, which matters only at their largest."""
+        traffic, timing = self.traffic, EthernetTiming(self.scenario)
+        if not self.scenario.fabric.posts:
+            has_own = getattr(self.scenario.fabric, "has_response_slots", False)
+            return traffic.longest_memory / (timing.response_slots if has_own else UPLI_SLOTS)
+        pulls = math.ceil(traffic.size / BLOCK_BYTES) * traffic.longest_memory / timing.memory_slots
+        waits = round_trip - (self.units - 1) * self.line_cycles(1) / self.units
+        return max(pulls, self.units * waits / timing.window)
+
+    def window_cycles(self, round_trip: float, spacing: float) -> float:
+        """What a full window of packets adds to a round trip at part load. They leave in bursts."""
+        packets = (round_trip + _ACK_CYCLES) / spacing / (self.scenario.request_slots / 16)
+        return round_trip * min(max(packets - 1, 0), 1) * self.profile.waits_for_window
 
     def _core_cycles(self) -> float:
         traffic, profile = self.traffic, self.profile

@@ -15,6 +15,7 @@ from .traffic import Traffic
 LABEL = "This is the analytic model, not a simulation."
 
 _DISTRIBUTOR_CYCLES = 17
+_PULLED_BYTES = 1 << 14
 _PACKING_WAITS = 2.2  # times that a command waits for the others in its packet
 
 
@@ -28,6 +29,7 @@ class FabricModel(Protocol):
     def idle_cycles(self) -> float: ...
     def line_cycles(self, packed: float) -> float: ...
     def limits(self, round_trip: float) -> dict[str, float]: ...
+    def window_cycles(self, round_trip: float, spacing: float) -> float: ...
     def kept_share(self, round_trip: float) -> float: ...
     def needs(self, cycles: float) -> tuple[float, float]: ...
 
@@ -42,7 +44,7 @@ class Prediction:
     efficiency: float  # as a run would report it, with its start and its end
     goodput_gbps: float
     steady_efficiency: float  # of an endless run
-    limit: str  # "line", "cores", or the key that holds the rate down
+    limit: str  # "line", "cores", "slots", or the key that holds the rate down
     notes: list[str]
 
 
@@ -83,11 +85,14 @@ class PodModel:
         fabric = self.fabric
         if limit != "workload.load":
             at_once = min(self.traffic.at_once, self.traffic.count) / self.scenario.pod.rails
+            if self.scenario.fabric.posts:  # an engine takes no more than its reads have room for
+                at_once = min(at_once, self.idle / spacing + _PULLED_BYTES / self.traffic.size)
             return max(self.idle, at_once * spacing)
         sizes = range(1, int(fabric.most_packed) + 1)
         enough = (n for n in sizes if fabric.line_cycles(n) * self.traffic.sharers <= spacing)
         packed = next(enough, sizes[-1])
-        return self.idle + _PACKING_WAITS * (packed - 1) * spacing
+        packing = _PACKING_WAITS * (packed - 1) * spacing
+        return self.idle + max(packing, fabric.window_cycles(self.idle, spacing))
 
 
 def predict(scenario: Scenario) -> Prediction:

@@ -23,6 +23,7 @@ class Profile:
     command_beats: int = 0  # that a command takes beside its data
     write_gaps: tuple[float, float]  # cycles that the cores lose on each, one way and both ways
     read_gaps: tuple[float, float]
+    waits_for_window: bool = False  # even at part load, since ACKs wait for the memory
     bubble: float = 0  # bytes lost to each read, where small frames hold up the next large one
     queued: int  # transactions that must wait at the sender for packets to be full
 
@@ -37,6 +38,7 @@ _SUET = Profile(
     read_cycles=96.5,
     write_gaps=(0.33, 0.36),
     read_gaps=(0.47, 1.2),
+    waits_for_window=True,
     bubble=28,
     queued=76,
 )

@@ -11,9 +11,8 @@ from .pod import LABEL, PodModel, caveats
 from .traffic import Traffic
 
 _LEAST_ETHERNET_REPLAY = 9600  # two largest frames
-_MOST_ETHERNET_REPLAY = 1 << 22
-_MOST_UALINK_REPLAY = 255 * 640
-_MOST_SLOTS = 1024
+_SLOTS = (256, 512, 1024)
+_FULL_WINDOW = 0.88  # of the slots; beyond it, part-full packets use up the window of packets
 _STEP = 128  # it divides a DL flit
 
 
@@ -44,14 +43,14 @@ def size(scenario: Scenario) -> Sizes:
     wanted, most = {}, {}
     if link.retry or not is_ethernet:
         wanted["link.replay_bytes"] = _round_up(replay, _LEAST_ETHERNET_REPLAY * is_ethernet)
-        most["link.replay_bytes"] = _MOST_ETHERNET_REPLAY if is_ethernet else _MOST_UALINK_REPLAY
+        most["link.replay_bytes"] = scenario.fabric.most_replay_bytes
     if link.flow_control == "credits" or not is_ethernet:
         wanted["switch.buffer_bytes"] = _round_up(buffer, MIN_BUFFER_BYTES)
         most["switch.buffer_bytes"] = MAX_BUFFER_BYTES
     is_cut = scenario.fabric.posts and "workload.op" not in scenario.ignored  # into chunks
     chunks = scenario.workload.size / traffic.size if is_cut else 1
     wanted["workload.outstanding"] = math.ceil(outstanding * rails / chunks)
-    most["workload.outstanding"] = min(MAX_OUTSTANDING, _MOST_SLOTS * rails)
+    most["workload.outstanding"] = min(MAX_OUTSTANDING, _SLOTS[-1] * rails)
 
     notes = [
         f"Full rate needs {key} = {value:,}, and the simulated cores allow {most[key]:,}."
@@ -60,6 +59,8 @@ def size(scenario: Scenario) -> Sizes:
     ]
     if is_ethernet and link.flow_control == "pfc":
         notes.append("Pauses need headroom and no credits; docs/pfc.md sizes it.")
+    settings = {key: min(value, most[key]) for key, value in wanted.items()}
+    notes += _slot_notes(traffic, settings["workload.outstanding"], cycles)
     buffer_bytes = wanted.get("switch.buffer_bytes")
     return Sizes(
         replay_bytes=wanted.get("link.replay_bytes"),
@@ -67,7 +68,7 @@ def size(scenario: Scenario) -> Sizes:
         credits=buffer_bytes and buffer_bytes // CREDIT_BYTES,
         outstanding=wanted["workload.outstanding"],
         full_efficiency=traffic.size / traffic.rate / cycles,
-        settings={key: min(value, most[key]) for key, value in wanted.items()},
+        settings=settings,
         notes=[*notes, *caveats(traffic), LABEL],
     )
 
@@ -77,7 +78,18 @@ def _needs(model: PodModel) -> tuple[float, float, float, float]:
     limits = model.limits()
     cycles = max(limits.get(name, 0) for name in ("line", "cores", "switch.max_mpps"))
     buffer, replay = model.fabric.needs(cycles)
-    return replay, buffer, model.idle / cycles + model.fabric.queued, cycles
+    at_once = model.idle / cycles + model.fabric.queued
+    if model.fabric.window_cycles(model.idle, cycles):  # a window comes with the slots
+        at_once = next((n + 1 for n in _SLOTS[:-1] if _FULL_WINDOW * n < at_once <= n), at_once)
+    return replay, buffer, at_once, cycles
+
+
+def _slot_notes(traffic: Traffic, outstanding: int, cycles: float) -> list[str]:
+    scenario = traffic.scenario
+    sized = replace(scenario, workload=replace(scenario.workload, outstanding=outstanding))
+    share = cycles / max(PodModel(replace(traffic, scenario=sized)).limits()["slots"], cycles)
+    note = f"The simulated cores' own tables hold the rate to {share:.0%} of that, at the most."
+    return [note] * (share < 0.98)
 
 
 def _round_up(size: float, least: int) -> int:

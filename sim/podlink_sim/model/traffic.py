@@ -12,6 +12,8 @@ from ..pod.scenario import Scenario
 from ..pod.timing import Timing
 
 RDMA_MTU = 4096
+UPLI_SLOTS = 256
+"""The requests that UALink's adapter lets its memory hold."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +81,10 @@ class Traffic:
         """Of one access, on average."""
         keys = self.scenario.pod
         return self.cycles(keys.memory_latency_ns + keys.memory_jitter_ns / 2)
+
+    @property
+    def longest_memory(self) -> float:
+        return self.memory + self.cycles(self.scenario.pod.memory_jitter_ns / 2)
 
     def busiest(self, forward: float, backward: float) -> float:
         """The load of a link's fuller direction, from what goes to the target and comes back."""

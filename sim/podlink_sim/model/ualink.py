@@ -2,7 +2,7 @@
 
 from ..link.sizing import FULL_RATE, replay_flits_needed
 from ..pod.ualink_timing import BEAT_BYTES, LinkTiming
-from .traffic import Traffic
+from .traffic import UPLI_SLOTS, Traffic
 
 _FLIT_BYTES = 640
 _HALF_FLIT = BEAT_BYTES // 2
@@ -50,9 +50,13 @@ class UalinkModel:
         credits = self.scenario.switch.buffer_bytes // BEAT_BYTES
         short = replay_flits_needed(self._timing.delay) / self._timing.replay_flits
         return {
+            "slots": self.traffic.memory / UPLI_SLOTS,
             "switch.buffer_bytes": self._credit_loop * self._beats / credits,
             "link.replay_bytes": self.line_cycles(1) * short * (short > 1),
         }
+
+    def window_cycles(self, round_trip: float, spacing: float) -> float:
+        return 0
 
     def kept_share(self, round_trip: float) -> float:
         intact = (1 - self.scenario.link.bit_error_rate) ** (8 * _FLIT_BYTES)

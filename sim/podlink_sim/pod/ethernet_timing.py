@@ -47,15 +47,21 @@ class EthernetTiming(Timing):
 
     @property
     def response_slots(self) -> int:
-        """One of a few numbers that cover the memory, and the round trip until data is cleared."""
-        held = self.cycles(self.scenario.round_trip_delay_ns) + self.memory + _SLOT_CYCLES
-        needed = min(held * self.bytes_per_cycle / BLOCK_BYTES, self.scenario.request_slots)
-        return next(n for n in (128, 256, 512, 1024) if n >= needed)
+        """One of a few numbers that cover the memory, and the round trip until data is cleared.
+
+        With reads both ways, that clearing can wait behind all of the far end's data.
+        """
+        scenario, keys = self.scenario, self.scenario.workload
+        held = self.cycles(scenario.round_trip_delay_ns) + self.memory + _SLOT_CYCLES
+        needed = held * self.bytes_per_cycle / BLOCK_BYTES
+        if keys.op == "read" and keys.pattern in ("exchange", "uniform", "all-to-all"):
+            needed = scenario.request_slots
+        return next(n for n in (128, 256, 512, 1024) if n >= min(needed, scenario.request_slots))
 
     @property
     def memory_slots(self) -> int:
         """An RDMA engine's reads in flight: one of two numbers."""
-        pulled = self.cycles(self.scenario.pod.memory_latency_ns) * self.bytes_per_cycle
+        pulled = self.memory / 2 * self.bytes_per_cycle  # the other access is the target's
         return 64 if pulled <= 48 * BLOCK_BYTES else 256
 
     @property

@@ -14,6 +14,7 @@ class Fabric:
     ignores: tuple[str, ...]  # scenario keys
     width: int | None = None  # of its datapath, if `pod.width` does not set it
     most_wire_bytes: float = math.inf  # under way in one direction of a link
+    most_replay_bytes: int = 1 << 22
     retransmits: bool = False  # if it ignores `transport.retransmit`
     posts: bool = False  # an XPU posts descriptors of writes, and has no transaction port
     capture: str  # the option of `run` that records its traffic
@@ -147,6 +148,7 @@ if find_spec("podlink.ualink"):  # the simulator works with that package deleted
         ),
         width=512,
         most_wire_bytes=490 * 640,  # a replay request can wait for 1,023 DL flits at most
+        most_replay_bytes=255 * 640,
         capture="flits",
         link_edge="tl.{way}_{kind}",
         layers="UPLI - TL - DL",

@@ -50,6 +50,7 @@ class Pod:
     wires: list[str]  # an agent's line of the netlist for each
     agents: list[str] = field(default_factory=list)  # and for each loader and tap
     up: list[str]  # the workload starts once all of these pins are high
+    warm_up: int = 0  # and these cycles have passed
     timeout: int  # cycles after which the cores give up on a transaction
 
 

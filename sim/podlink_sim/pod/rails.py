@@ -8,6 +8,8 @@ from podlink.soc import Rails, RailsConfig
 from .pod import Pod, Rail, ids_for
 from .scenario import Scenario
 
+_PLANNING_CYCLES = 16  # more than a distributor takes to start using the rails that are up
+
 
 def build_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
     """The pod of ``scenario``, whose XPUs together have up to ``in_flight`` transactions open."""
@@ -38,6 +40,7 @@ def build_pod(scenario: Scenario, in_flight: int, *, capture: bool) -> Pod:
         wires=[wire for plane in planes for wire in plane.wires],
         agents=[agent for plane in planes for agent in plane.agents],
         up=[pin for plane in planes for pin in plane.up],
+        warm_up=_PLANNING_CYCLES,
         timeout=planes[0].timeout,
     )
 

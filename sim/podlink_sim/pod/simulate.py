@@ -128,6 +128,7 @@ def _control(scenario: Scenario, pod: Pod, settle: bool, threads: int) -> str:
         "simulate",
         up=",".join(pod.up),
         patience=3 * pod.timeout,  # the cores' own timers get their turn first
+        warm_up=pod.warm_up,
         drain=timing.crossing // 2,
         settle=settle,
         threads=threads,

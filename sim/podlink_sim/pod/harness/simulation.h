@@ -17,6 +17,7 @@ public:
           run(run),
           agents(agents),
           patience(line.integer("patience")),
+          warm_up(line.integer("warm_up")),
           drain(line.integer("drain")),
           settles(line.integer("settle") || Waves::kEnabled),
           waves(context, line.real("cycle_ps")) {
@@ -59,6 +60,7 @@ private:
             }
             cycle();
         }
+        for (int64_t n = 0; n < warm_up; n++) cycle();
         run.start = run.last_event = run.cycle;
     }
 
@@ -124,6 +126,7 @@ private:
     Run& run;
     std::vector<std::unique_ptr<Agent>>& agents;
     const int64_t patience;  // cycles in which nothing moves before the pod counts as stuck
+    const int64_t warm_up;   // cycles between the links coming up and the workload
     const int64_t drain;     // cycles that run on after the last response
     const bool settles;      // evaluate with the clock low too, which checks the parts
     Waves waves;
