@@ -33,6 +33,7 @@ SATURATED = (
     _keys(360, 28, 70, "write", 160, "exchange"),
     _keys(224, 60, 130, "read", 256, "exchange"),
     _keys(304, 42, 85, "read", 192, "exchange"),
+    _keys(384, 16, 25, "read", 112, "exchange"),
     _keys(280, 45, 20, "write", 240, "incast"),
 )
 UNIFORM = (_keys(320, 35, 50, "write", 256, "uniform"), _keys(320, 35, 50, "read", 256, "uniform"))

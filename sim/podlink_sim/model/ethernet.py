@@ -75,8 +75,7 @@ class EthernetModel:
             backward += ack
         wire = traffic.busiest(forward, backward)
         if traffic.reads:  # the more so the nearer the line is to the datapath's rate
-            share = 1 if traffic.both_ways else 0.25
-            wire += share * profile.bubble * (traffic.rate / traffic.lanes) ** 2
+            wire += profile.bubbles[traffic.both_ways] * (traffic.rate / traffic.lanes) ** 2
         free = 1 - _ORDERED_SETS * (link.retry + (link.flow_control == "credits"))
         return self.units * wire / (free * traffic.rate)
 
@@ -145,8 +144,9 @@ class EthernetModel:
     def _core_cycles(self) -> float:
         traffic, profile = self.traffic, self.profile
         gaps = profile.read_gaps if traffic.reads else profile.write_gaps
-        beats = max(2, traffic.beats(self._size) + profile.command_beats)
-        return self.units * (beats + gaps[traffic.both_ways])
+        beats = traffic.beats(self._size) + profile.command_beats
+        beats += profile.read_beats * (traffic.reads and traffic.both_ways)
+        return self.units * (max(2, beats) + gaps[traffic.both_ways])
 
     @property
     def _link(self) -> EthernetLinkConfig:

@@ -24,7 +24,8 @@ class Profile:
     write_gaps: tuple[float, float]  # cycles that the cores lose on each, one way and both ways
     read_gaps: tuple[float, float]
     waits_for_window: bool = False  # even at part load, since ACKs wait for the memory
-    bubble: float = 0  # bytes lost to each read, where small frames hold up the next large one
+    read_beats: float = 0  # that a read's request adds to the data's, with reads both ways
+    bubbles: tuple[float, float] = (0, 0)  # bytes lost to each read, behind small frames
     queued: int  # transactions that must wait at the sender for packets to be full
 
 
@@ -37,9 +38,10 @@ _SUET = Profile(
     write_cycles=87,
     read_cycles=96.5,
     write_gaps=(0.33, 0.36),
-    read_gaps=(0.47, 1.2),
+    read_gaps=(0.47, 0.76),
     waits_for_window=True,
-    bubble=28,
+    read_beats=0.75,
+    bubbles=(7, 14),
     queued=76,
 )
 _SUE = Profile(
@@ -58,15 +60,15 @@ _SUE = Profile(
 )
 PROFILES = {
     "esun": _SUET,
-    "ufh": replace(_SUET, frame=28, write_cycles=88.5, read_cycles=97.5, bubble=24),
+    "ufh": replace(_SUET, frame=28, write_cycles=88.5, read_cycles=97.5),
     "udp": replace(
         _SUET,
         frame=66,
         write_cycles=93,
         read_cycles=104.5,
         frame_copies=3.1,
-        read_gaps=(0.6, 1.48),
-        bubble=80,
+        read_gaps=(0.6, 0.78),
+        bubbles=(20, 14),
     ),
     "sue": _SUE,
     "sue-lite": replace(
