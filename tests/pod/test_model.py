@@ -132,7 +132,7 @@ def test_it_names_the_limit(keys, limit):
 
 
 @pytest.mark.parametrize("fabric", FABRICS)
-@pytest.mark.parametrize("delay", [0, 150, 900])
+@pytest.mark.parametrize("delay", [0, 150, 700])
 def test_sizes_make_a_scenario_at_full_rate_and_their_halves_do_not(fabric, delay):
     keys = {"pod.fabric": fabric, "link.delay_ns": delay, "workload.pattern": "pair"}
     least = size(load_scenario(None, keys))
