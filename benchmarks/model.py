@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from podlink_sim.batch import executor
@@ -45,31 +46,30 @@ def idle() -> Iterator[Figure]:
     spaced = [keys | spread | {"workload.load": keys["workload.size"] / 64_395.6} for keys in IDLE]
     for fabric, results in _on_each_fabric(spaced):
         errors = [predict(r.scenario).idle_cycles / r.latency_cycles.p50 - 1 for r in results]
-        yield _worst(f"{fabric}: idle latency", errors, at_most=5)
+        yield _worst(f"{fabric}: idle latency", errors)
 
 
 def saturated() -> Iterator[Figure]:
-    for what, cases, target in ("", SATURATED, 5), (" under `uniform`", UNIFORM, None):
+    for what, cases in ("", SATURATED), (" under `uniform`", UNIFORM):
         for fabric, results in _on_each_fabric([k | {"workload.count": 3000} for k in cases]):
             errors = [predict(r.scenario).efficiency / r.efficiency - 1 for r in results]
-            yield _worst(f"{fabric}: goodput{what}", errors, at_most=target)
+            yield _worst(f"{fabric}: goodput{what}", errors)
 
 
-def sizing() -> Iterator[Figure]:
+def sizing(fabric: str, bytes_: int) -> Iterator[Figure]:
     """Full rate is that of a run with ample buffers. Each size is halved by itself."""
     ample = {"link.replay_bytes": 1 << 17, "switch.buffer_bytes": 1 << 17}
-    for fabric, bytes_ in ("esun", 256), ("sue", 256), ("rdma", 4096), ("ualink", 256):
-        keys = _keys(400, 180, 100, "write", bytes_) | {"pod.fabric": fabric, "pod.xpus": 2}
-        keys["workload.count"] = 20_000 * 256 // bytes_
-        least = size(load_scenario(None, keys)).settings
-        halves = [least | {key: value // 2} for key, value in least.items()]
-        trials = [ample | {"workload.outstanding": 1024}, least, *halves]
-        full, sized, *halved = _run([load_scenario(None, keys | each) for each in trials])
-        sizes = ", ".join(f"{value:,}" for value in least.values())
-        share = 100 / full.efficiency
-        yield Figure(f"{fabric}: {sizes}", share * sized.efficiency, "%", at_least=98)
-        for key, result in zip(least, halved, strict=True):
-            yield Figure(f"  half of {key}", share * result.efficiency, "%", at_most=95)
+    keys = _keys(400, 180, 100, "write", bytes_) | {"pod.fabric": fabric, "pod.xpus": 2}
+    keys["workload.count"] = 20_000 * 256 // bytes_
+    least = size(load_scenario(None, keys)).settings
+    halves = [least | {key: value // 2} for key, value in least.items()]
+    trials = [ample | {"workload.outstanding": 1024}, least, *halves]
+    full, sized, *halved = _run([load_scenario(None, keys | each) for each in trials])
+    sizes = ", ".join(f"{value:,}" for value in least.values())
+    share = 100 / full.efficiency
+    yield Figure(f"{fabric}: {sizes}", share * sized.efficiency, "%", at_least=98)
+    for key, result in zip(least, halved, strict=True):
+        yield Figure(f"  half of {key}", share * result.efficiency, "%", at_most=95)
 
 
 def _on_each_fabric(cases: Sequence[Keys]) -> Iterator[tuple[str, list[Result]]]:
@@ -93,9 +93,11 @@ def _run(scenarios: Sequence[Scenario]) -> list[Result]:
     return results
 
 
-def _worst(what: str, errors: Sequence[float], at_most: float | None) -> Figure:
+def _worst(what: str, errors: Sequence[float]) -> Figure:
     each = " ".join(f"{100 * error:+.1f}" for error in errors)
-    return Figure(f"{what}, worst of {each}", 100 * max(map(abs, errors)), "%", at_most=at_most)
+    return Figure(f"{what}, worst of {each}", 100 * max(map(abs, errors)), "%", at_most=5)
 
 
-PARTS = {"idle": idle, "saturated": saturated, "sizing": sizing}
+SIZED = {"esun": 256, "sue": 256, "rdma": 4096, "ualink": 256}
+PARTS = {"idle": idle, "saturated": saturated}
+PARTS |= {f"sizes_{fabric}": partial(sizing, fabric, bytes_) for fabric, bytes_ in SIZED.items()}

@@ -77,7 +77,8 @@ class Core:
         try:
             return self.component_class(self.config_class(**self._values(label, settings or {})))
         except ValueError as error:
-            raise plugins.blame(error) or InputError(f"{label}: {error}") from error
+            message = str(error) if str(error).startswith(f"{label} ") else f"{label}: {error}"
+            raise plugins.blame(error) or InputError(message) from error
 
     def _values(self, label: str, settings: Mapping[str, object]) -> dict[str, Any]:
         parameters = self.parameters()
@@ -91,10 +92,16 @@ class _AroundPort(Core):
 
     def _values(self, label: str, settings: Mapping[str, object]) -> dict[str, Any]:
         inner = {key[5:]: value for key, value in settings.items() if key.startswith("port.")}
-        values = super()._values(label, {k: v for k, v in settings.items() if k[:5] != "port."})
-        fabric = self.config_class(**values).fabric
-        module, name, _ = importlib.import_module("podlink.soc.endpoint").PORTS[fabric]
-        return values | {"port": Core(module, name, "")._values(f"the port of {fabric}", inner)}
+        own = {key: value for key, value in settings.items() if key[:5] != "port."}
+        known = self.parameters()
+        fabric = self.config_class(
+            **super()._values(label, {k: own[k] for k in own if k in known})
+        ).fabric
+        port = Core(*importlib.import_module("podlink.soc.endpoint").PORTS[fabric][:2], "")
+        for key in own:
+            if key not in known and key in port.parameters():
+                raise ValueError(f"{key} is a parameter of the fabric's port; write port.{key}")
+        return super()._values(label, own) | {"port": port._values(f"the port of {fabric}", inner)}
 
 
 CORES = {
@@ -121,7 +128,9 @@ CORES = {
     "rdma_engine": Core("podlink.rdma", "RdmaEngine", "RDMA writes, as RoCEv2 packets"),
     "rdma_port": Core("podlink.rdma", "RdmaPort", "RDMA engine, UDP engine and link, joined"),
     "axi_endpoint": _AroundPort(
-        "podlink.soc", "AxiEndpoint", "AXI4, registers and any fabric's port"
+        "podlink.soc",
+        "AxiEndpoint",
+        "AXI4, registers and a fabric's port, whose parameters are port.NAME",
     ),
     "axi_bridge": Core("podlink.soc", "AxiBridge", "Joins AXI4 to any endpoint's transaction port"),
     "port_crossing": Core("podlink.soc", "PortCrossing", "The transaction port between two clocks"),

@@ -32,7 +32,16 @@ def sdc(top: str, pins: Sequence[Pin]) -> str:
     for source, sink in permutations(clocks, 2):
         path = f"-from [get_clocks {source}] -to [get_clocks {sink}]"
         shorter = f"[expr {{min(${source}_period, ${sink}_period)}}]"
-        lines += [f"set_max_delay {shorter} {path}", f"set_false_path -hold {path}"]
+        lines += [
+            f"set_max_delay -ignore_clock_latency {shorter} {path}",
+            f"set_false_path -hold {path}",
+        ]
+    for pin in pins:
+        if pin.is_reset and pin.clock != clocks[0]:
+            lines += ["", "# The other side watches this reset as a level, through a synchroniser."]
+            lines.append(
+                f"set_false_path -from [get_ports {pin.name}] -to [get_clocks {clocks[0]}]"
+            )
     return "\n".join([*lines, ""])
 
 

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
@@ -170,6 +170,10 @@ def _banner(component: wiring.Component, top: str) -> str:
     for key, value in getattr(config, "__dict__", {}).items():
         if isinstance(value, int | str):
             lines.append(f"  {key} = {json.dumps(value)}")
+        elif isinstance(
+            value, Mapping
+        ):  # the parameters of an inner core that are not its defaults
+            lines += [f"  {key}.{name} = {json.dumps(each)}" for name, each in value.items()]
     return "\n".join(f"// {line}" for line in [*lines, "SPDX-License-Identifier: BSD-2-Clause"])
 
 

@@ -47,11 +47,12 @@ def write_package(
 def _template(top: str, pins: Sequence[Pin]) -> str:
     """A wire for each port, and an instance, for a module that has the clocks and resets."""
     longest = max(len(pin.name) for pin in pins)
-    wires, connections = [], []
+    given = [pin for pin in pins if pin.is_clock or pin.is_reset]
+    wires, connections = [f"// Your module must have {', '.join(p.name for p in given)}.", ""], []
     for pin in pins:
         bits = f"[{pin.width - 1}:0]" * (pin.width > 1)
         direction = "input" if pin.is_input else "output"
-        if not pin.name.endswith(("clk", "rst", "aresetn")):
+        if pin not in given:
             wires.append(f"wire {bits:<8}{pin.name + ';':<{longest + 2}} // {direction}")
         connections.append(f"  .{pin.name:<{longest}} ({pin.name})")
     return "\n".join([*wires, "", f"{top} u_{top} (", ",\n".join(connections), ");", ""])

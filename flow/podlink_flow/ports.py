@@ -56,6 +56,10 @@ class Pin:
     def is_clock(self) -> bool:
         return self.name == self.clock
 
+    @property
+    def is_reset(self) -> bool:
+        return self.is_input and self.name.rpartition("_")[2] in ("rst", "aresetn")
+
 
 def pins_of(component: wiring.Component, *, reset_low: bool = False) -> list[Pin]:
     """Every port of ``component``'s export, with its clock and its reset first.

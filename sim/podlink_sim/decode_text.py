@@ -23,7 +23,7 @@ _PACKET_NUMBERS = (
     "rev_cack",
     "code",
 )
-_RDMA_NUMBERS = ("qp", "psn", "base", "map", "syndrome", "reason")
+_RDMA_NUMBERS = ("qp", "psn", "syndrome", "reason")
 _ENTRY_FLAGS = ("more", "signed", "masked", "last", "poison")
 _PACKET_FLAGS = (
     "ar",
@@ -105,7 +105,8 @@ def _suet(frame: Fields) -> Iterator[str]:
 
 
 def _rdma(frame: Fields) -> Iterator[str]:
-    words = [f"{key}={frame[key]:#x}" for key in _RDMA_NUMBERS if key in frame]
+    keys = _RDMA_NUMBERS + ("base", "map") * bool(frame.get("map"))
+    words = [f"{key}={frame[key]:#x}" for key in keys if key in frame]
     words += [flag for flag in ("ack_request", "retx", "ecn_echo") if frame.get(flag)]
     yield " ".join(["RDMA", frame["type"], *words])
     for write in frame.get("commands", ()):

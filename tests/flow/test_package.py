@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
-from podlink_flow import catalogue
+from podlink_flow import catalogue, export, package
 from podlink_flow.gen import gen_files
 from podlink_flow.install import tools_path
+from podlink_flow.ports import pins_of
 
 from ..programs import needs, output_of
 from .test_gen import SETTINGS, lint
@@ -41,6 +42,15 @@ def test_the_template_and_the_file_list_compile_beside_another_export(files, tmp
     )
     command = ["iverilog", "-Wportbind", "-o", tmp_path / "a.out", "-f", "top.f", user]
     assert output_of(*command, other["verilog"], other["rams"], cwd=files["verilog"].parent) == ""
+
+
+def test_the_template_declares_all_but_clocks_and_resets_and_the_banner_has_the_port(tmp_path):
+    settings = {"width": 64, "link_clock": True, "port.peers": 2}
+    core = catalogue.build("axi_endpoint", settings)
+    template = package._template("top", pins_of(core))
+    wires, ports = (set(re.findall(p, template)) for p in (r"(\w+); +//", r"\.(\w+) "))
+    assert ports - wires == {"clk", "rst", "link_clk", "link_rst"}
+    assert "//   port.peers = 2\n" in export._banner(core, "top")
 
 
 def test_the_constraints_name_each_port_once(files):

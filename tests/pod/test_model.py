@@ -113,6 +113,11 @@ def test_it_is_near_the_rtl(fabric):
     assert predict(many.scenario).efficiency == pytest.approx(many.efficiency, rel=0.05)
 
 
+def test_it_knows_that_a_popular_expert_holds_the_others_up():
+    result = good_run(pattern="all-to-all-uneven", size=1 << 17, skew=3)
+    assert predict(result.scenario).efficiency == pytest.approx(result.efficiency, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("keys", "limit"),
     [

@@ -55,7 +55,8 @@ def test_each_row_is_a_run_and_a_rerun_does_only_the_rest(tmp_path):
     assert (more.points, more.kept) == (6, 4)
     assert rows(path)[:2] + rows(path)[4:] == first
     other = sweep(None, {"seed": [2]}, path, QUICK)
-    assert (other.kept, len(rows(path))) == (0, 7)
+    assert (other.kept, other.others, len(rows(path))) == (0, 6, 7)
+    assert list(rows(path)[0])[:4] == ["seed", "link.delay_ns", "workload.op", "status"]
 
 
 def test_a_point_that_fails_is_recorded_and_the_rest_go_on(tmp_path, capsys):
@@ -134,6 +135,11 @@ def test_a_bad_grid_is_refused_before_anything_is_written(over, message, tmp_pat
     with pytest.raises(InputError, match=message):
         sweep(None, over, tmp_path / "a.csv")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_address_of_the_wrong_kind_is_refused(tmp_path):
+    with pytest.raises(InputError, match="unknown address scheme 'http'"):
+        sweep(None, {"seed": [1]}, tmp_path / "a.csv", scheduler="http://127.0.0.1:1")
 
 
 def test_another_file_is_left_alone(tmp_path):

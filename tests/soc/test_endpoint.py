@@ -42,6 +42,7 @@ def test_endpoint(fabric, link_clock, tmp_path):
     [
         ({"fabric": "ualink", "width": 64}, "width must be 512 for ualink"),
         ({"port.peer": 2}, "the port of esun has no parameter 'peer'; the nearest is 'peers'"),
+        ({"flow_control": "pfc"}, "write port.flow_control"),
         ({"port.peers": "0"}, "peers must be"),
         ({"port.width": 64}, "width sets it"),
     ],

@@ -41,5 +41,6 @@ def execute(args: Namespace) -> Outcome:
     done = sweep(args.scenario, dict(args.over), args.output, dict(args.settings), **where)
     text = f"{done.output} has all {done.points:,} points"
     text += f", {done.kept:,} of them from before" * (done.kept > 0)
+    text += f", beside {done.others:,} rows of other scenarios" * (done.others > 0)
     text += f"; {done.failed:,} failed, and the column `error` says why" * (done.failed > 0)
     return Outcome(asdict(done), text, done.ok)

@@ -42,7 +42,7 @@ if find_spec("podlink.ualink"):  # the library works with that package deleted
 
 @dataclass(frozen=True, kw_only=True)
 class AxiEndpointConfig(AxiBridgeConfig):
-    fabric: str = "esun"  # "esun", "ufh", "udp", "sue", "sue-lite", "ualoe" or "ualink"
+    fabric: str = "esun"  # "esun", "ufh", "udp", "sue", "sue-lite"; at 512 bits "ualoe", "ualink"
     link_clock: bool = False  # the port runs on `link_clk` and `link_rst`, behind a crossing
     port: Mapping[str, object] = field(default_factory=dict)  # parameters of the fabric's port
 

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from distributed import Client
+from distributed.comm import get_address_host
 
 from podlink_flow import __version__, plugins, progress
 from podlink_flow.errors import InputError, RunError
@@ -45,6 +46,7 @@ class ClusterWorkers:
 def cluster_workers(address: str) -> Iterator[ClusterWorkers]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # errors reach us as exceptions
     try:
+        get_address_host(address)  # a client would take 20 seconds over an unknown scheme
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"no Dask scheduler answers at {address!r}: {error}") from None
@@ -66,7 +68,13 @@ def _run(version: str, scenario: Scenario, trace: bytes | None, sources: Sequenc
             if trace is None:
                 return workers.submit(scenario).result()
             (here := Path(name, "trace.csv")).write_bytes(trace)
-            return replace(workers.submit(_with_trace(scenario, here)).result(), scenario=scenario)
+            try:
+                result = workers.submit(_with_trace(scenario, here)).result()
+            except InputError as error:
+                raise InputError(
+                    str(error).replace(str(here), str(scenario.workload.trace))
+                ) from None
+            return replace(result, scenario=scenario)
 
 
 def _with_trace(scenario: Scenario, trace: Path) -> Scenario:

@@ -19,6 +19,7 @@ MEMORY_LATENCY_NS = 100
 """Unless the scenario has its own. With none, RDMA's pull would cost nothing."""
 
 _OF_THE_POD = ("workload.", "outage.", "link.noisy_xpu", "switch.tiers", "switch.virtual_pods")
+_DEFAULT = Scenario()
 _PAIR = {"pod.xpus": 2, "pod.rails": 1, "workload.pattern": "pair"}
 
 
@@ -31,8 +32,7 @@ class Conditions:
         self._path, self._given = path, _settings({"pod.memory_latency_ns": MEMORY_LATENCY_NS})
         self._given |= {key: setting for key, setting in given.items() if key != "pod.fabric"}
         self.links = _checked(self.pair(next(iter(FABRICS))))
-        size = given.get("workload.size")
-        self.size: int = size.value if size else BLOCK_BYTES
+        self.asked = {name: _value(given, f"workload.{name}") for name in ("size", "count")}
         # By itself each family would size its replay buffer in its own way.
         most = min(fabric.most_replay_bytes for fabric in FABRICS.values())
         replay = {"link.replay_bytes": min(EthernetTiming(self.links).replay_bytes, most)}
@@ -62,19 +62,16 @@ class Conditions:
 
     def others(self) -> dict[str, Any]:
         """The other keys of the links that are not at their defaults."""
-        default, told = Scenario(), {*self.as_dict(), *_PAIR, "workload.outstanding"}
-        changed = (key for key in RULES if key not in told and self.links[key] != default[key])
+        told = {*self.as_dict(), *_PAIR, "workload.outstanding"}
+        changed = (key for key in RULES if key not in told and self.links[key] != _DEFAULT[key])
         return {key: self.links[key] for key in changed}
 
     def _scenario(
         self, given: dict[str, Setting], fabric: str, *, whole: bool = False
     ) -> Scenario | InputError:
         """``outstanding`` counts blocks, so that large transfers have as many bytes in flight."""
-        default = Scenario()
-        size, count, blocks, pattern = (
-            given[key].value if key in given else default[key]
-            for key in (f"workload.{name}" for name in ("size", "count", "outstanding", "pattern"))
-        )
+        names = "size", "count", "outstanding", "pattern"
+        size, count, blocks, pattern = (_value(given, f"workload.{name}") for name in names)
         keys: dict[str, Any] = {"pod.fabric": fabric}
         piece = BLOCK_BYTES
         if FABRICS[fabric].posts:  # several transfers must fit what may be in flight
@@ -84,10 +81,19 @@ class Conditions:
         try:
             scenario = to_scenario(given | _settings(keys), self._path)
         except InputError as error:
-            return error
+            is_odd = size > piece and "workload.size must be from 1 to 256" in str(error)
+            return (
+                InputError(f"{error}; a comparison takes any multiple of 256 too")
+                if is_odd
+                else error
+            )
         unit = unit_bytes(scenario) if scenario.is_collective else scenario.workload.size
         at_once = max(1, blocks * BLOCK_BYTES // max(unit, BLOCK_BYTES))
         return replace(scenario, workload=replace(scenario.workload, outstanding=at_once))
+
+
+def _value(given: Mapping[str, Setting], key: str) -> Any:
+    return given[key].value if key in given else _DEFAULT[key]
 
 
 def _settings(keys: Mapping[str, Any]) -> dict[str, Setting]:

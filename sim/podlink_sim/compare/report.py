@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..columns import columns
+from ..memory import BLOCK_BYTES
 from .result import Comparison, Row
 
 _WIDTH = 92
@@ -23,7 +24,7 @@ def held_equal(comparison: Comparison) -> str:
         f"Links of {gbps:.10g} Gb/s and {delay:.10g} ns, a clock of {clock:.10g} MHz, "
         + f"{extra:.10g} ns more in the switch, " * bool(extra)
         + f"memory of {memory:.10g} ns; buffers of {buffer:,} bytes, replay buffers of {replay:,}, "
-        f"and at most {in_flight:,} bytes in flight."
+        f"and at most {in_flight // BLOCK_BYTES:,} transactions, or {in_flight:,} bytes, in flight."
         + "".join(f" {key} = {str(value).lower()}." for key, value in comparison.settings.items())
     )
 

@@ -77,11 +77,10 @@ def compare(
     runs = _Runs(_runnable(cases), jobs)
     pairs = {name: pair for name, row in rows.items() if isinstance(pair := row["pair"], Scenario)}
     counted = areas(pairs, jobs) if "area" in plots else {}
-    least_cut = max(own, key=lambda each: each.workload.size)
     comparison = Comparison(
         ok=not runs.problems,
         name=source.name if source else "",
-        workload=f"{least_cut.pod.xpus} XPUs: {describe_workload(least_cut)}",
+        workload=f"{own[0].pod.xpus} XPUs: {describe_workload(own[0], **conditions.asked)}",
         conditions=conditions.as_dict(),
         settings=conditions.others(),
         fabrics={name: _row(rows[name], runs, counted.get(name)) for name in fabrics},
@@ -184,9 +183,9 @@ def _row(cases: Mapping[str, Case], runs: _Runs, area: Area | None) -> Row:
 
 def _piece_notes(conditions: Conditions, own: Scenario) -> Iterator[str]:
     name, size = own.pod.fabric, own.workload.size
-    if size != conditions.size:
+    if size != (asked := conditions.asked["size"]):
         yield (
-            f"{name} cuts each {conditions.size:,} bytes into pieces of {size:,}. Each piece picks "
+            f"{name} cuts each {asked:,} bytes into pieces of {size:,}. Each piece picks "
             "its own target, and the workload's latencies are of a piece."
         )
     if size * own.workload.outstanding > conditions.as_dict()["in_flight_bytes"]:

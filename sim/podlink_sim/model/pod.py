@@ -130,5 +130,10 @@ def caveats(traffic: Traffic) -> Iterator[str]:
             "Senders that meet at the switch, or share their packets among several targets, get "
             "less than this, and can use more buffer. Only a run shows how much."
         )
+    if scenario.outage.xpu is not None:
+        yield "The model has no outages."
+    repairs = scenario.link.retry or scenario.retransmits or not scenario.uses("link.retry")
+    if scenario.link.bit_error_rate and not repairs:
+        yield "Nothing repairs a damaged frame here, so in a run the first one fails its connection."
     if scenario.switch.tiers > 1:
         yield "The links between switches count as never full."

@@ -82,7 +82,8 @@ def collective(
     if compute_ms:
         for key, overlap in ("in_series_ms", 0), ("overlapped_ms", 1):
             figures[key] = analytic.with_compute_ns(ns, 1e6 * compute_ms, overlap) / 1e6
-    return figures | {"notes": [LABEL]}
+    no_latency = ["A step takes no time beyond its bytes; --step-latency-ns adds some."]
+    return figures | {"notes": [*no_latency * (not step_latency_ns), LABEL]}
 
 
 def nvlink(*, size: int = 256, round_trip_ns: float = ROUND_TRIP_NS, bytes: int = 10**9) -> Figures:

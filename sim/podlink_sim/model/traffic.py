@@ -26,7 +26,7 @@ class Traffic:
     count: float  # of each sender
     at_once: float  # the most that a sender has open
     both_ways: bool  # each link carries requests and responses in each direction
-    sharers: int  # senders whose transactions cross the busiest link
+    sharers: float  # the load on the busiest link, over that on a sender's
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -53,7 +53,7 @@ class Traffic:
             count=count,
             at_once=at_once,
             both_ways=keys.pattern not in ("pair", "incast"),
-            sharers=len(scenario.senders) if keys.pattern == "incast" else 1,
+            sharers=_sharers(scenario),
             notes=tuple(notes),
         )
 
@@ -89,3 +89,10 @@ class Traffic:
     def busiest(self, forward: float, backward: float) -> float:
         """The load of a link's fuller direction, from what goes to the target and comes back."""
         return forward + backward if self.both_ways else max(forward, backward)
+
+
+def _sharers(scenario: Scenario) -> float:
+    keys, xpus = scenario.workload, scenario.pod.xpus
+    if keys.pattern == "all-to-all-uneven":  # the link to the most popular expert
+        return xpus / sum(rank**-keys.skew for rank in range(1, xpus + 1))
+    return xpus - 1 if keys.pattern == "incast" else 1

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .result import Latency, Result
 from .scenario import Scenario
@@ -83,8 +84,9 @@ def _setting(scenario: Scenario, key: str) -> str:
     return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
 
 
-def describe_workload(scenario: Scenario) -> str:
-    keys = scenario.workload
+def describe_workload(scenario: Scenario, **instead: int) -> str:
+    """``instead`` names keys of the workload, and the values to show for them."""
+    keys = replace(scenario.workload, **instead)
     load = f"load {keys.load:g}, seed {scenario.seed}"
     if keys.pattern == "trace":
         return f"the trace {keys.trace}, {load}"

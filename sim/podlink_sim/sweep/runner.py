@@ -26,6 +26,7 @@ class Sweep:
     points: int
     kept: int  # the file had these already
     failed: int
+    others: int  # rows of the file that are of other scenarios
 
 
 def sweep(
@@ -63,8 +64,15 @@ def sweep(
                 for point in rest:
                     if isinstance(point.scenario, Exception):
                         table.add(point, point.scenario)
+                if refused := [p.scenario for p in rest if isinstance(p.scenario, Exception)]:
+                    progress.step(f"{len(refused):,} cannot run; the first: {refused[0]}")
                 run_many(workers, [scenario for _, scenario in ready], record)
+            except KeyboardInterrupt:
+                done = sum(map(table.is_done, grid.points))
+                progress.step(f"{output} has {done:,} of {size:,} points; the same command goes on")
+                raise
             finally:
                 table.tidy()
     failed = sum(not table.is_ok(point) for point in grid.points)
-    return Sweep(ok=not failed, output=output, points=size, kept=kept, failed=failed)
+    others = len(table.rows.keys() - {point.name for point in grid.points})
+    return Sweep(ok=not failed, output=output, points=size, kept=kept, failed=failed, others=others)

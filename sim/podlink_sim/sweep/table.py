@@ -37,7 +37,9 @@ class Table:
     def __init__(self, path: Path, grid: Grid) -> None:
         self.path, self.grid = Path(os.path.realpath(path)), grid
         columns, rows = _read(path)
-        own = [*grid.keys, "status", "error", *map(_column, MEASURES), *RULES]
+        cells = [*filter(_name, rows), {k: _cell(v) for k, v in grid.points[0].values.items()}]
+        varying = [key for key in RULES if len({row[key] for row in cells if key in row}) > 1]
+        own = [*grid.keys, *varying, "status", "error", *map(_column, MEASURES), *RULES]
         # `point` comes last, so that a row that has one is whole.
         self.columns = [*dict.fromkeys(name for name in own + columns if name != "point"), "point"]
         self.rows = {_name(row) or n: row for n, row in enumerate(rows)}

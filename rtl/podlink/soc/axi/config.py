@@ -18,9 +18,9 @@ class AxiBridgeConfig:
     id_bits: int = 4  # of both AXI ports: 1 to 16
     windows: int = 8  # address ranges of `s_axi` that lead to peers: 1 to 32
     rules: int = 8  # address ranges of `m_axi` that peers may use: 1 to 32
-    slots: int = 0  # transactions in flight in each direction: 2 to 256, or 0 for width / 2
+    slots: int = 0  # transactions in flight each way: a power of two to 256, or 0 for width / 2
     atomics: bool = True  # `s_axi` has `awatop`, and takes AXI5 atomics
-    memory_slots: int = 32  # bursts in flight on `m_axi` in each direction: 2 to 256
+    memory_slots: int = 32  # bursts in flight on `m_axi` each way: a power of two from 2 to 256
     memory_atomics: str = "emulated"  # peers' atomics on `m_axi`: "emulated", "axi5" or "none"
     memory_cache: int = 0  # `m_axi_awcache` and `m_axi_arcache`
     memory_prot: int = 2  # `m_axi_awprot` and `m_axi_arprot`; 2 is unprivileged, non-secure data

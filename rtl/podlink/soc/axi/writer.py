@@ -56,7 +56,7 @@ class Writer(wiring.Component):
         owed = data.StructLayout({"id": config.id_bits, "last": 1, "sent": 1, "resp": 2})
         piece = {"owed": owed, "to": DESTINATION, "atomic": ATOMIC}
         piece |= {"offset": PAGE_BITS, "top": BLOCK_BITS, "unit": config.lane_bits}
-        m.submodules.words = words = Fifo(word, 2 * config.block_beats, lut=True)
+        m.submodules.words = words = Fifo(word, 2 * config.block_beats, registered=True, lut=True)
         m.submodules.pieces = pieces = Fifo(data.StructLayout(piece), 2, registered=True, lut=True)
         m.submodules.order = order = Fifo(owed, config.slot_count, registered=True, lut=True)
         m.submodules.tickets = self.tickets

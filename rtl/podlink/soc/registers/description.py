@@ -60,8 +60,13 @@ INPUTS = {
     "resume_i": Place(0x640, "Ends the isolation of a peer, or of all"),
     "route_i": Place(0x660, "Writes a row of the routing table"),
     "uart_i": Place(0x680, "A word for the far end's UART"),
-    "windows": Place(0x100, "A range of `s_axi` that leads to a peer"),
-    "rules": Place(0x500, "A range of `m_axi` that peers may use"),
+    "windows": Place(
+        0x100, "Leads 2^`size_bits` bytes at `base` to `target` in `peer`; below 12 closes it"
+    ),
+    "rules": Place(
+        0x500,
+        "Lets a peer use `m_axi` from the byte address `first` to `last`, in whole 4 KB pages",
+    ),
     "regions": Place(0xC00, "A range of memory that a key lets a peer write"),
 }
 OUTPUTS = {
