@@ -35,7 +35,7 @@ def speed() -> Iterator[Figure]:
             yield Figure(f"{what}: goodput", 100 * result["efficiency"], "%")
         ratio = few["cycles_per_second"] / rack["cycles_per_second"]
         yield Figure(f"{fabric}: time for a cycle, 72 against 8", ratio, "times", at_most=40)
-        yield Figure(f"{fabric}: the largest process, builds included", peak, "GB", at_most=4)
+        yield Figure(f"{fabric}: the largest process, a compiler too", peak, "GB", at_most=4)
 
 
 def _measured(fabric: str, xpus: int) -> tuple[dict[str, Any], float]:

@@ -17,7 +17,7 @@ SETTINGS["ualink_switch"] = {"ports": 2}
 SETTINGS["sue_endpoint"] = {"width": 64, "channels": 1}
 
 JOINED = ("ualink_endpoint", "ualink_switch")  # large, and mostly of cores that are checked alone
-JOINED += ("sue_stream_port", "sue_port")
+JOINED += ("suet_port", "rdma_port", "sue_stream_port", "sue_port")
 JOINED += ("ualoe_station", "ualoe_port", "axi_endpoint")
 
 

@@ -127,7 +127,7 @@ def test_goodput_follows_the_load():
     "settings",
     [
         pytest.param(NARROW | {"link.gbps": 0.2}, marks=pytest.mark.slow),
-        {"link.delay_ns": 5000},
+        pytest.param({"link.delay_ns": 5000}, marks=pytest.mark.slow),
         {"pod.memory_latency_ns": 25_000},
     ],
     ids=str,

@@ -134,6 +134,6 @@ def caveats(traffic: Traffic) -> Iterator[str]:
         yield "The model has no outages."
     repairs = scenario.link.retry or scenario.retransmits or not scenario.uses("link.retry")
     if scenario.link.bit_error_rate and not repairs:
-        yield "Nothing repairs a damaged frame here, so in a run the first one fails its connection."
+        yield "Nothing repairs a damaged frame here, so the first one fails its connection."
     if scenario.switch.tiers > 1:
         yield "The links between switches count as never full."
