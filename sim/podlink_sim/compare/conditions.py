@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from podlink_flow.errors import InputError
 from podlink_sim.memory import BLOCK_BYTES
@@ -14,6 +14,9 @@ from ..pod.ethernet_timing import EthernetTiming
 from ..pod.fabrics import FABRICS
 from ..pod.scenario import COLLECTIVES, RULES, Scenario
 from ..pod.scenario_file import Setting, check_each, read_settings, to_scenario
+
+Case: TypeAlias = Scenario | InputError
+"""A run, or why the fabric cannot do it."""
 
 MEMORY_LATENCY_NS = 100
 """Unless the scenario has its own. With none, RDMA's pull would cost nothing."""
@@ -39,11 +42,11 @@ class Conditions:
         self._given |= {} if self.links.link.replay_bytes else _settings(replay)
         self.links = _checked(self.pair(next(iter(FABRICS))))
 
-    def workload(self, fabric: str) -> Scenario | InputError:
+    def workload(self, fabric: str) -> Case:
         """The user's own pod and workload, or why this fabric cannot run them."""
         return self._scenario(self._given, fabric)
 
-    def pair(self, fabric: str, keys: Mapping[str, Any] | None = None) -> Scenario | InputError:
+    def pair(self, fabric: str, keys: Mapping[str, Any] | None = None) -> Case:
         """The same links and buffers, with two XPUs of which one writes to the other."""
         kept = {
             key: setting
@@ -66,9 +69,7 @@ class Conditions:
         changed = (key for key in RULES if key not in told and self.links[key] != _DEFAULT[key])
         return {key: self.links[key] for key in changed}
 
-    def _scenario(
-        self, given: dict[str, Setting], fabric: str, *, whole: bool = False
-    ) -> Scenario | InputError:
+    def _scenario(self, given: dict[str, Setting], fabric: str, *, whole: bool = False) -> Case:
         """``outstanding`` counts blocks, so that large transfers have as many bytes in flight."""
         names = "size", "count", "outstanding", "pattern"
         size, count, blocks, pattern = (_value(given, f"workload.{name}") for name in names)
@@ -81,12 +82,8 @@ class Conditions:
         try:
             scenario = to_scenario(given | _settings(keys), self._path)
         except InputError as error:
-            is_odd = size > piece and "workload.size must be from 1 to 256" in str(error)
-            return (
-                InputError(f"{error}; a comparison takes any multiple of 256 too")
-                if is_odd
-                else error
-            )
+            is_odd = f"workload.size must be from 1 to {BLOCK_BYTES} " in str(error)
+            return InputError(str(error) + "; a comparison takes any multiple of that too" * is_odd)
         unit = unit_bytes(scenario) if scenario.is_collective else scenario.workload.size
         at_once = max(1, blocks * BLOCK_BYTES // max(unit, BLOCK_BYTES))
         return replace(scenario, workload=replace(scenario.workload, outstanding=at_once))
@@ -100,7 +97,7 @@ def _settings(keys: Mapping[str, Any]) -> dict[str, Setting]:
     return {key: Setting(key, value, "compare") for key, value in keys.items()}
 
 
-def _checked(scenario: Scenario | InputError) -> Scenario:
+def _checked(scenario: Case) -> Scenario:
     if isinstance(scenario, InputError):
         raise scenario
     return scenario

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
 
 from podlink_flow import progress
 from podlink_flow.errors import InputError, RunError
@@ -17,14 +17,12 @@ from ..pod.report import describe_workload
 from ..pod.runner import File, prepare
 from ..pod.text import quote
 from .area import Area, areas
-from .conditions import Conditions
+from .conditions import Case, Conditions
 from .curves import EXPERIMENTS, Experiment
+from .notes import notes
 from .result import Comparison, Point, Row
 
 PLOTS = ("load", "size", "errors", "trip", "rails", "area")
-
-Case: TypeAlias = Scenario | InputError
-"""A run, or why the fabric cannot do it."""
 
 _ROW_KEYS = {
     "write": {"workload.count": 1},
@@ -59,21 +57,17 @@ def compare(
         for plot, experiment in EXPERIMENTS.items()
         if plot in plots
     }
-    own = _runnable(cases["workload"] for cases in rows.values())
+    workloads = {name: cases["workload"] for name, cases in rows.items()}
+    own = _runnable(workloads.values())
     if not own:
-        raise InputError(str(rows[fabrics[0]]["workload"]))
+        raise InputError(str(workloads[fabrics[0]]))
     check_writable({"page": output}, {"scenario": source, "trace": own[0].workload.trace})
     if svg is not None:
         Path(svg).mkdir(parents=True, exist_ok=True)
 
     cases = [case for row in rows.values() for case in row.values()]
-    cases += [
-        c
-        for by_fabric in curves.values()
-        for xs in by_fabric.values()
-        for x in xs.values()
-        for c in x
-    ]
+    for curve in (curve for by_fabric in curves.values() for curve in by_fabric.values()):
+        cases += chain.from_iterable(curve.values())
     runs = _Runs(_runnable(cases), jobs)
     pairs = {name: pair for name, row in rows.items() if isinstance(pair := row["pair"], Scenario)}
     counted = areas(pairs, jobs) if "area" in plots else {}
@@ -88,7 +82,7 @@ def compare(
         plots=plots,
         chunk_bytes=conditions.links.transport.chunk_bytes,
         problems=runs.problems,
-        notes=list(_notes(conditions, rows)),
+        notes=list(notes(conditions, workloads)),
         output=output,
     )
     write_page(comparison, output, None if svg is None else Path(svg))
@@ -178,35 +172,4 @@ def _row(cases: Mapping[str, Case], runs: _Runs, area: Area | None) -> Row:
         latency_ns=own.latency_ns if own else None,
         sizes=size(pair.scenario) if pair else None,
         area=area,
-    )
-
-
-def _piece_notes(conditions: Conditions, own: Scenario) -> Iterator[str]:
-    name, size = own.pod.fabric, own.workload.size
-    if size != (asked := conditions.asked["size"]):
-        yield (
-            f"{name} cuts each {asked:,} bytes into pieces of {size:,}. Each piece picks "
-            "its own target, and the workload's latencies are of a piece."
-        )
-    if size * own.workload.outstanding > conditions.as_dict()["in_flight_bytes"]:
-        yield f"{name} has a whole transfer of {size:,} bytes in flight, more than the others may."
-
-
-def _notes(conditions: Conditions, rows: Mapping[str, Mapping[str, Case]]) -> Iterator[str]:
-    default = Scenario()
-    for fabric, cases in rows.items():
-        if isinstance(own := cases["workload"], InputError):
-            yield f"{fabric} cannot run this workload: {own}"
-            continue
-        unheeded = [key for key in own.fabric.ignores if own[key] != default[key]]
-        if unheeded:
-            yield f"{fabric} ignores {', '.join(unheeded)}, so there the conditions are not equal."
-        if own.link.replay_bytes > (most := own.fabric.most_replay_bytes):
-            yield f"{fabric} has a replay buffer of only {most:,} bytes."
-        if "workload.count" not in own.ignored:
-            yield from _piece_notes(conditions, own)
-    yield (
-        "These are podlink's implementations, not any vendor's. Time is cycles at "
-        f"{conditions.links.pod.clock_mhz:.10g} MHz plus the stated delays. It is not a "
-        "measurement of silicon."
     )

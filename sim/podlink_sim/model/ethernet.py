@@ -82,14 +82,13 @@ class EthernetModel:
     def limits(self, round_trip: float) -> dict[str, float]:
         """The least cycles from one transaction to the next that each resource allows."""
         traffic, scenario, timing = self.traffic, self.scenario, EthernetTiming(self.scenario)
-        frames = (
-            self.units / self.most_packed * (1 + traffic.both_ways * (not scenario.fabric.posts))
-        )
+        kinds = 2 if traffic.both_ways and not scenario.fabric.posts else 1  # of frames into a port
+        frames = kinds * self.units / self.most_packed
         limits = {
             "cores": self._core_cycles(),
             "switch.max_mpps": frames * traffic.cycles(timing.frame_spacing_ns),
+            "slots": self._slot_cycles(round_trip),
         }
-        limits["slots"] = self._slot_cycles(round_trip)
         if self.profile.has_window:
             commands = scenario.request_slots / 16 * self.most_packed
             is_cut = self.most_packed == scenario.transport.max_commands < 16

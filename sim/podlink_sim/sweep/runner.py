@@ -52,6 +52,7 @@ def sweep(
         table = Table(output, grid)
         rest = [point for point in grid.points if not table.is_done(point)]
         ready = [(point, point.scenario) for point in rest if isinstance(point.scenario, Scenario)]
+        refused = [(p, p.scenario) for p in rest if isinstance(p.scenario, Exception)]
         size, kept = len(grid.points), len(grid.points) - len(rest)
 
         def record(n: int, outcome: Result | Exception) -> None:
@@ -59,13 +60,12 @@ def sweep(
 
         with executor(jobs, scheduler) as workers:
             progress.step(f"{len(ready):,} of {size:,} points to run")
+            if refused:
+                progress.step(f"{len(refused):,} cannot run; the first: {refused[0][1]}")
             table.tidy()
             try:
-                for point in rest:
-                    if isinstance(point.scenario, Exception):
-                        table.add(point, point.scenario)
-                if refused := [p.scenario for p in rest if isinstance(p.scenario, Exception)]:
-                    progress.step(f"{len(refused):,} cannot run; the first: {refused[0]}")
+                for point, reason in refused:
+                    table.add(point, reason)
                 run_many(workers, [scenario for _, scenario in ready], record)
             except KeyboardInterrupt:
                 done = sum(map(table.is_done, grid.points))
