@@ -97,7 +97,8 @@ class _AroundPort(Core):
         fabric = self.config_class(
             **super()._values(label, {k: own[k] for k in own if k in known})
         ).fabric
-        port = Core(*importlib.import_module("podlink.soc.endpoint").PORTS[fabric][:2], "")
+        module, name, _ = importlib.import_module("podlink.soc.endpoint").PORTS[fabric]
+        port = Core(module, name, "")
         for key in own:
             if key not in known and key in port.parameters():
                 raise ValueError(f"{key} is a parameter of the fabric's port; write port.{key}")

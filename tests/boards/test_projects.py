@@ -53,7 +53,7 @@ def slow(*values):
     ("board", "design"),
     [
         ("arty_a7_100", "selftest"),
-        ("genesys2", "selftest"),
+        slow("genesys2", "selftest"),
         slow("arty_a7_100", "pod"),
         slow("genesys2", "link"),
     ],

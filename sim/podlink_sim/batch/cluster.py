@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from distributed import Client
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 
 from podlink_flow import __version__, plugins, progress
 from podlink_flow.errors import InputError, RunError
