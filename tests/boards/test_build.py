@@ -110,6 +110,7 @@ def test_missed_timing_is_status_1_and_is_not_loaded(podlink, fake_tool, monkeyp
     assert "ns of logic" in out
 
 
+@pytest.mark.slow
 def test_a_design_that_does_not_fit_names_the_resource(podlink, tmp_path):
     (stale := tmp_path / "podlink_selftest.bin").touch()
     status, _, err = podlink("build", "--board", ICE40, "--set=buffer_beats=8192", "-o", tmp_path)

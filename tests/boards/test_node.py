@@ -165,6 +165,7 @@ async def measure_finds_the_line_rate(dut):
     assert result["counters"]["session"]["opened"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("a", "b", "tests"),
     [
@@ -174,7 +175,6 @@ async def measure_finds_the_line_rate(dut):
             {"id": 2, "peer": 5, "outstanding": 4},
             "reopens|overrun",
             id="unlike",
-            marks=pytest.mark.slow,
         ),
     ],
 )

@@ -78,12 +78,13 @@ async def a_stuck_bit_in_a_cable_fails_a_measurement(dut):
     assert result["counters"]["port2"]["bad_fcs"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flow_control", "tests"),
     [
         ("none", "it_passes|in_a_memory"),
-        pytest.param("none", "compete|full_load|in_a_cable", marks=pytest.mark.slow),
-        pytest.param("credits", "compete", marks=pytest.mark.slow),
+        ("none", "compete|full_load|in_a_cable"),
+        ("credits", "compete"),
     ],
 )
 def test_pod(flow_control, tests, tmp_path):

@@ -197,6 +197,7 @@ def test_a_link_that_stays_down_is_named():
     assert "xpu0.up is low" in observe({}, stay_down=1).summary.problems[0]
 
 
+@pytest.mark.slow
 def test_waves_hold_every_part_in_one_file(tmp_path):
     waves = tmp_path / "a b.vcd"
     observe({"workload.count": 2}, waves=waves)

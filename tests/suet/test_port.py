@@ -159,5 +159,6 @@ def test_a_packet_must_fit_the_largest_frame():
         SuetPortConfig(max_frame_bytes=1518, max_commands=6)
 
 
+@pytest.mark.slow
 def test_known_frames(tmp_path):
     run_bench(SuetPort(CONFIG), __name__, tmp_path)

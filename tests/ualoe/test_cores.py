@@ -12,6 +12,7 @@ def test_station(tmp_path):
     run_bench(UaloeStation(UaloeStationConfig(**SMALL)), f"{__package__}.station_bench", tmp_path)
 
 
+@pytest.mark.slow
 def test_port(tmp_path):
     core = UaloePort(UaloePortConfig(**SMALL, request_slots=32, response_slots=16))
     run_bench(core, f"{__package__}.port_bench", tmp_path)
