@@ -80,7 +80,7 @@ async def the_highest_id_sends_and_serves(dut):
 async def the_highest_id_has_a_route(dut):
     switch = await SwitchBench.start(dut)
     await switch.route(XPU + 16383, 1)
-    switch.send(0, frame_to(XPU + 16383))
+    switch.send(0, frame_to(XPU + 16383), output=1)
     assert [len(frames) for frames in await switch.settle()] == [0, 1]
 
 
