@@ -96,7 +96,6 @@ def test_endpoints_reach_the_highest_id(core, config, tmp_path):
     run_bench(Pair(lambda: core(config)), __name__, tmp_path, parameters=config, tests="serves")
 
 
-@pytest.mark.slow
 def test_the_switch_routes_the_highest_id(tmp_path):
     config = EsunSwitchConfig(ports=2, width=64, table_entries=16384)
     run_bench(EsunSwitch(config), __name__, tmp_path, parameters=config, tests="route")
