@@ -92,17 +92,18 @@ class _AroundPort(Core):
 
     def _values(self, label: str, settings: Mapping[str, object]) -> dict[str, Any]:
         inner = {key[5:]: value for key, value in settings.items() if key.startswith("port.")}
-        own = {key: value for key, value in settings.items() if key[:5] != "port."}
         known = self.parameters()
-        fabric = self.config_class(
-            **super()._values(label, {k: own[k] for k in own if k in known})
-        ).fabric
+        values = super()._values(label, {k: v for k, v in settings.items() if k in known})
+        fabric = self.config_class(**values).fabric
         module, name, _ = importlib.import_module("podlink.soc.endpoint").PORTS[fabric]
         port = Core(module, name, "")
-        for key in own:
-            if key not in known and key in port.parameters():
+        unknown = [key for key in settings if key not in known and not key.startswith("port.")]
+        for key in unknown:
+            if key in port.parameters():
                 raise ValueError(f"{key} is a parameter of the fabric's port; write port.{key}")
-        return super()._values(label, own) | {"port": port._values(f"the port of {fabric}", inner)}
+        for key in unknown:
+            check_known(key, known, f"{label} has no parameter")
+        return values | {"port": port._values(f"the port of {fabric}", inner)}
 
 
 CORES = {

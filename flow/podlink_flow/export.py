@@ -170,9 +170,7 @@ def _banner(component: wiring.Component, top: str) -> str:
     for key, value in getattr(config, "__dict__", {}).items():
         if isinstance(value, int | str):
             lines.append(f"  {key} = {json.dumps(value)}")
-        elif isinstance(
-            value, Mapping
-        ):  # the parameters of an inner core that are not its defaults
+        elif isinstance(value, Mapping):  # what is set of an inner core
             lines += [f"  {key}.{name} = {json.dumps(each)}" for name, each in value.items()]
     return "\n".join(f"// {line}" for line in [*lines, "SPDX-License-Identifier: BSD-2-Clause"])
 

@@ -19,9 +19,7 @@ from .ports import flat_ports
 
 def share_parts(component: Any, top: str) -> tuple[Any, dict[str, Any]]:
     """``component`` with instances in place of its repeated parts, and the parts by module name."""
-    if isinstance(
-        getattr(component, "body", None), wiring.Component
-    ):  # it has registers round a core
+    if isinstance(getattr(component, "body", None), wiring.Component):  # registers round a core
         outer = copy(component)
         outer.body, shared = share_parts(component.body, top)
         component._MustUse__used = True

@@ -8,10 +8,9 @@ from typing import Any, TypeAlias
 from podlink_flow.errors import InputError
 from podlink_sim.memory import BLOCK_BYTES
 
-from ..model.traffic import RDMA_MTU
 from ..pod.collectives import unit_bytes
 from ..pod.ethernet_timing import EthernetTiming
-from ..pod.fabrics import FABRICS
+from ..pod.fabrics import FABRICS, RDMA_MTU
 from ..pod.scenario import COLLECTIVES, RULES, Scenario
 from ..pod.scenario_file import Setting, check_each, read_settings, to_scenario
 

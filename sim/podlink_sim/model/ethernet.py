@@ -1,14 +1,16 @@
 """What a transaction costs on each Ethernet fabric."""
 
 import math
+from functools import cached_property
 
 from podlink.ethernet import EthernetLinkConfig
 from podlink.ethernet.format import CREDIT_BYTES, MIN_FRAME_BYTES
 
 from ..memory import BLOCK_BYTES
 from ..pod.ethernet_timing import EthernetTiming
+from ..pod.fabrics import RDMA_MTU
 from .profiles import PROFILES
-from .traffic import RDMA_MTU, UPLI_SLOTS, Traffic
+from .traffic import UPLI_SLOTS, Traffic
 
 _PREAMBLE, _GAP, _SHORT_GAP = 8, 12, 4.5
 _ORDERED_SETS = 0.002  # of the line, for each of retry and credits
@@ -147,7 +149,7 @@ class EthernetModel:
         beats += profile.read_beats * (traffic.reads and traffic.both_ways)
         return self.units * (max(2, beats) + gaps[traffic.both_ways])
 
-    @property
+    @cached_property
     def _link(self) -> EthernetLinkConfig:
         return EthernetLinkConfig(width=self.scenario.width, retry=self.scenario.link.retry)
 

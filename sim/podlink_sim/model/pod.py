@@ -67,7 +67,7 @@ class PodModel:
     def limits(self) -> dict[str, float]:
         """What each resource allows, by the name that ``Prediction.limit`` gives it."""
         traffic, scenario, fabric = self.traffic, self.scenario, self.fabric
-        keys = scenario.workload
+        offered = traffic.size / traffic.rate / scenario.workload.load
         line = fabric.line_cycles(fabric.most_packed)
         shared = {"line": line, **fabric.limits(self.idle)}
         if scenario.link.bit_error_rate:
@@ -75,9 +75,7 @@ class PodModel:
         at_once = min(traffic.at_once / scenario.pod.rails, scenario.request_slots)
         return {name: cycles * traffic.sharers for name, cycles in shared.items()} | {
             "workload.outstanding": self.idle / at_once,
-            "workload.load": 0
-            if scenario.is_collective
-            else traffic.size / traffic.rate / keys.load,
+            "workload.load": 0 if scenario.is_collective else offered,
         }
 
     def loaded_cycles(self, spacing: float, limit: str) -> float:

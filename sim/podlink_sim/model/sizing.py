@@ -6,12 +6,17 @@ from dataclasses import dataclass, replace
 from podlink.ethernet.format import CREDIT_BYTES
 
 from ..pod.fabrics import EthernetFabric
-from ..pod.scenario import MAX_BUFFER_BYTES, MAX_OUTSTANDING, MIN_BUFFER_BYTES, Scenario
+from ..pod.scenario import (
+    MAX_BUFFER_BYTES,
+    MAX_OUTSTANDING,
+    MIN_BUFFER_BYTES,
+    REQUEST_SLOTS,
+    Scenario,
+)
 from .pod import LABEL, PodModel, caveats
 from .traffic import Traffic
 
 _LEAST_ETHERNET_REPLAY = 9600  # two largest frames
-_SLOTS = (256, 512, 1024)
 _FULL_WINDOW = 0.88  # of the slots; beyond it, part-full packets use up the window of packets
 _STEP = 128  # it divides a DL flit
 
@@ -50,7 +55,7 @@ def size(scenario: Scenario) -> Sizes:
     is_cut = scenario.fabric.posts and "workload.op" not in scenario.ignored  # into chunks
     chunks = scenario.workload.size / traffic.size if is_cut else 1
     wanted["workload.outstanding"] = math.ceil(outstanding * rails / chunks)
-    most["workload.outstanding"] = min(MAX_OUTSTANDING, _SLOTS[-1] * rails)
+    most["workload.outstanding"] = min(MAX_OUTSTANDING, REQUEST_SLOTS[-1] * rails)
 
     notes = [
         f"Full rate needs {key} = {value:,}, and the simulated cores allow {most[key]:,}."
@@ -80,7 +85,9 @@ def _needs(model: PodModel) -> tuple[float, float, float, float]:
     buffer, replay = model.fabric.needs(cycles)
     at_once = model.idle / cycles + model.fabric.queued
     if model.fabric.window_cycles(model.idle, cycles):  # a window comes with the slots
-        at_once = next((n + 1 for n in _SLOTS[:-1] if _FULL_WINDOW * n < at_once <= n), at_once)
+        at_once = next(
+            (n + 1 for n in REQUEST_SLOTS[:-1] if _FULL_WINDOW * n < at_once <= n), at_once
+        )
     return replay, buffer, at_once, cycles
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from podlink_sim.memory import BLOCK_BYTES
@@ -11,7 +12,6 @@ from ..pod.collectives import unit_bytes
 from ..pod.scenario import Scenario
 from ..pod.timing import Timing
 
-RDMA_MTU = 4096
 UPLI_SLOTS = 256
 """The requests that UALink's adapter lets its memory hold."""
 
@@ -57,7 +57,7 @@ class Traffic:
             notes=tuple(notes),
         )
 
-    @property
+    @cached_property
     def rate(self) -> float:
         return float(Timing(self.scenario).bytes_per_cycle)
 

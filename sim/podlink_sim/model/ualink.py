@@ -1,10 +1,9 @@
 """What a transaction costs on UALink."""
 
 from ..link.sizing import FULL_RATE, replay_flits_needed
-from ..pod.ualink_timing import BEAT_BYTES, LinkTiming
+from ..pod.ualink_timing import BEAT_BYTES, FLIT_BYTES, LinkTiming
 from .traffic import UPLI_SLOTS, Traffic
 
-_FLIT_BYTES = 640
 _HALF_FLIT = BEAT_BYTES // 2
 
 # Bytes of control halves, with the sectors that credits and packing take. Fitted to the RTL.
@@ -25,7 +24,7 @@ class UalinkModel:
 
     def __init__(self, traffic: Traffic) -> None:
         self.traffic, self.scenario = traffic, traffic.scenario
-        self._beats, self._flit = traffic.beats(traffic.size), _FLIT_BYTES / traffic.rate
+        self._beats, self._flit = traffic.beats(traffic.size), FLIT_BYTES / traffic.rate
         self._timing = LinkTiming(self.scenario)
 
     def idle_cycles(self) -> float:
@@ -59,13 +58,13 @@ class UalinkModel:
         return 0
 
     def kept_share(self, round_trip: float) -> float:
-        intact = (1 - self.scenario.link.bit_error_rate) ** (8 * _FLIT_BYTES)
+        intact = (1 - self.scenario.link.bit_error_rate) ** (8 * FLIT_BYTES)
         lost = (1 - intact) * replay_flits_needed(self._timing.delay)
         return 1 / (1 + lost / max(intact**_CHECKED_FLITS, 1e-12))
 
     def needs(self, cycles: float) -> tuple[float, float]:
         buffer = _CREDIT_SPARE * BEAT_BYTES * self._beats * self._credit_loop / cycles
-        return buffer, _FLIT_BYTES * replay_flits_needed(self._timing.delay)
+        return buffer, FLIT_BYTES * replay_flits_needed(self._timing.delay)
 
     @property
     def _credit_loop(self) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from podlink_sim.memory import BLOCK_BYTES
 
 from .draws import Draws
+from .fabrics import RDMA_MTU
 from .records import GATE, REQUEST, WRITE, Table
 from .scenario import Scenario
 from .workload import LOCAL, NOISE_BITS, Output, Workload
@@ -20,7 +21,6 @@ from .workload_rules import ELEMENT_BYTES
 
 _REGION = 1 << 32  # harness/gates.h has the same
 _MOST_XPUS = 128
-_PACKET_BYTES = 4096
 _SLICES = 4  # of a segment, so that RDMA can send one on while the next arrives
 
 
@@ -75,8 +75,8 @@ def unit_bytes(scenario: Scenario) -> int:
     """The most that one transaction or transfer of a collective carries."""
     if not scenario.fabric.posts:
         return BLOCK_BYTES
-    packets = -(-scenario.workload.size // (scenario.pod.xpus * _SLICES * _PACKET_BYTES))
-    return min(scenario.transport.chunk_bytes, packets * _PACKET_BYTES)
+    packets = -(-scenario.workload.size // (scenario.pod.xpus * _SLICES * RDMA_MTU))
+    return min(scenario.transport.chunk_bytes, packets * RDMA_MTU)
 
 
 def _added(parts: list[bytes]) -> bytes:

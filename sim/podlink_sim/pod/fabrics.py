@@ -7,6 +7,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+RDMA_MTU = 4096
+"""The most data in a packet of the simulated RDMA engines."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fabric:

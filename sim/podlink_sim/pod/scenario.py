@@ -21,6 +21,7 @@ MAX_XPUS = MAX_PORTS
 MAX_ENDPOINTS = 4 * MAX_XPUS
 MIN_BUFFER_BYTES, MAX_BUFFER_BYTES = 8192, 1 << 18
 MAX_OUTSTANDING = 2048
+REQUEST_SLOTS = (256, 512, 1024)
 MAX_CYCLES = 1_000_000_000
 
 _MAX_CYCLES_PER_BYTE = 80  # on a slower line, the links' own periodic frames would fill it
@@ -178,7 +179,7 @@ class Scenario:
     def request_slots(self) -> int:
         """Of each endpoint: one of a few sizes, so that a sweep compiles few cores."""
         share = self.workload.outstanding / self.pod.rails
-        return next((n for n in (256, 512) if share <= n), 1024)
+        return next((n for n in REQUEST_SLOTS if share <= n), REQUEST_SLOTS[-1])
 
     @property
     def wire_bytes(self) -> float:

@@ -12,7 +12,7 @@ from .timing import Timing
 
 BEAT_BYTES = 64
 
-_FLIT_BYTES = 640
+FLIT_BYTES = 640
 _REQUEST_FLITS = 16  # what a replay costs beyond the round trip
 _MOST_SLOWDOWN = 20  # a link that replays slow down by more than this counts as broken
 _MAX_TIMEOUT = 2**31 - 1
@@ -29,7 +29,7 @@ class LinkTiming:
 
     @property
     def replay_flits(self) -> int:
-        asked = math.ceil(self.scenario.link.replay_bytes / _FLIT_BYTES)
+        asked = math.ceil(self.scenario.link.replay_bytes / FLIT_BYTES)
         return min(asked, MAX_REPLAY_FLITS) or stock_buffer(self.delay)
 
     @property
@@ -39,7 +39,7 @@ class LinkTiming:
     def timeout(self, in_flight: int) -> int:
         """That of any pod, stretched by what replays and a short replay buffer cost."""
         round_trip = replay_flits_needed(self.delay)
-        intact = (1 - self.scenario.link.bit_error_rate) ** (8 * _FLIT_BYTES)
+        intact = (1 - self.scenario.link.bit_error_rate) ** (8 * FLIT_BYTES)
         # A flit's replay must arrive whole up to the next number in full, 7 flits on.
         replays = 1 + (1 - intact) * (round_trip + _REQUEST_FLITS) / max(intact**7, 1e-9)
         slowdown = min(replays, _MOST_SLOWDOWN) * max(1, round_trip / self.replay_flits)
